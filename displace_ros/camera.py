@@ -1,0 +1,72 @@
+"""A camera's intrinsics: pixels to rays and back."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from displace_ros.errors import InputError
+
+_COEFFICIENTS = {"plumb_bob": (0, 4, 5, 8), "rational_polynomial": (0, 5, 8, 12, 14), "equidistant": (4,)}
+_UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Pixel (0, 0) is the centre of the top left pixel, as in ROS and OpenCV."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    model: str = "plumb_bob"
+    distortion: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion)
+        if not np.isfinite(numbers).all() or min(self.width, self.height, self.fx, self.fy) <= 0:
+            raise InputError("the calibration's size and focal lengths must be positive, and its numbers finite")
+        if self.model not in _COEFFICIENTS:
+            raise InputError(f"distortion model {self.model!r} is none of {', '.join(_COEFFICIENTS)}")
+        if len(self.distortion) not in _COEFFICIENTS[self.model]:
+            raise InputError(f"distortion model {self.model} cannot have {len(self.distortion)} coefficients")
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The same camera, for its pictures scaled to this size."""
+        x, y = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy)
+
+    def for_picture(self, image: np.ndarray) -> "Camera":
+        """Follow a picture that was scaled as a whole; refuse one that was cropped."""
+        height, width = image.shape[:2]
+        if abs(width * self.height / (height * self.width) - 1) > 0.01:
+            raise InputError(f"the calibration is for {self.width}x{self.height}, but the picture is {width}x{height}")
+        return self.resized(width, height)
+
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """(n, 2) pixels -> (n, 3) points on the plane z = 1."""
+        if not len(pixels):
+            return np.empty((0, 3))
+        arguments = np.asarray(pixels, float).reshape(-1, 1, 2), self.matrix, np.array(self.distortion, float)
+        if self.model == "equidistant":
+            flat = cv2.fisheye.undistortPoints(*arguments)
+        else:  # OpenCV 5 has merged the two functions.
+            undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+            flat = undistort(*arguments, R=None, P=None, criteria=_UNTIL_EXACT)
+        return np.column_stack([flat.reshape(-1, 2), np.ones(len(pixels))])
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """(n, 3) points in front of the camera -> (n, 2) pixels."""
+        if not len(points):
+            return np.empty((0, 2))
+        project = cv2.fisheye.projectPoints if self.model == "equidistant" else cv2.projectPoints
+        points = np.ascontiguousarray(points, float).reshape(-1, 1, 3)
+        pixels = project(points, np.zeros(3), np.zeros(3), self.matrix, np.array(self.distortion, float))[0]
+        return np.asarray(pixels).reshape(-1, 2)

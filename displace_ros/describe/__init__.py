@@ -1,0 +1,1 @@
+"""Picture -> descriptor and patch tokens. Needs neither FAISS nor ROS."""

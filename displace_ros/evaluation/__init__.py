@@ -1,0 +1,1 @@
+"""Rendered scenes, and pictures of results."""

@@ -1,0 +1,51 @@
+"""Rigid transforms, as 4x4 arrays. `a_T_b` is the pose of b in a: it takes b's coordinates to a's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+
+def rigid(rotation: np.ndarray, translation: Sequence[float] | np.ndarray) -> np.ndarray:
+    a_T_b = np.eye(4)
+    a_T_b[:3, :3], a_T_b[:3, 3] = rotation, np.ravel(translation)
+    return a_T_b
+
+
+def inverse(a_T_b: np.ndarray) -> np.ndarray:
+    return rigid(a_T_b[:3, :3].T, -a_T_b[:3, :3].T @ a_T_b[:3, 3])
+
+
+def transform(a_T_b: np.ndarray, points_in_b: np.ndarray) -> np.ndarray:
+    return np.asarray(points_in_b @ a_T_b[:3, :3].T + a_T_b[:3, 3])
+
+
+def from_xyz_quaternion(values: Sequence[float] | np.ndarray) -> np.ndarray:
+    """From x y z qx qy qz qw. Raises ValueError unless these are finite and the quaternion is about 1 long."""
+    numbers = np.array(values, float)
+    if numbers.shape != (7,) or not np.isfinite(numbers).all() or abs(np.linalg.norm(numbers[3:]) - 1) > 0.05:
+        raise ValueError("a pose is x y z qx qy qz qw, finite, with a quaternion of length 1")
+    return rigid(Rotation.from_quat(numbers[3:]).as_matrix(), numbers[:3])
+
+
+def to_xyz_quaternion(a_T_b: np.ndarray) -> list[float]:
+    return [*a_T_b[:3, 3].tolist(), *Rotation.from_matrix(a_T_b[:3, :3]).as_quat().tolist()]
+
+
+def distance_m(a_T_b: np.ndarray) -> float:
+    return float(np.linalg.norm(a_T_b[:3, 3]))
+
+
+def angle_deg(a_T_b: np.ndarray) -> float:
+    return float(np.degrees(np.arccos(np.clip((np.trace(a_T_b[:3, :3]) - 1) / 2, -1, 1))))
+
+
+def skew(vectors: np.ndarray) -> np.ndarray:
+    """(..., 3) -> (..., 3, 3), the matrices of the cross product."""
+    return np.cross(np.eye(3), np.asarray(vectors)[..., None, :])
+
+
+def adjoint(a_T_b: np.ndarray) -> np.ndarray:
+    """Takes a small motion (translation, rotation) of b, in its own axes, to that of a."""
+    rotation = a_T_b[:3, :3]
+    return np.block([[rotation, skew(a_T_b[:3, 3]) @ rotation], [np.zeros((3, 3)), rotation]])

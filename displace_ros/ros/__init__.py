@@ -1,0 +1,1 @@
+"""The nodes. No other package imports rclpy."""
