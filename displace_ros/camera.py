@@ -1,5 +1,6 @@
 """A camera's intrinsics: pixels to rays and back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -32,6 +33,16 @@ class Camera:
             raise InputError(f"distortion model {self.model!r} is none of {', '.join(_COEFFICIENTS)}")
         if len(self.distortion) not in _COEFFICIENTS[self.model]:
             raise InputError(f"distortion model {self.model} cannot have {len(self.distortion)} coefficients")
+
+    @classmethod
+    def from_matrix(
+        cls, size: tuple[int, int], matrix: Sequence[float], model: str = "", distortion: Sequence[float] = ()
+    ) -> "Camera":
+        """From ROS's row-major K (9 numbers) or P (12)."""
+        if len(matrix) not in (9, 12):
+            raise InputError(f"a camera matrix has 9 numbers, or 12 for a projection; this has {len(matrix)}")
+        (fx, _, cx), (_, fy, cy) = np.reshape(matrix, (3, -1))[:2, :3].tolist()
+        return cls(*size, fx, fy, cx, cy, model or "plumb_bob", tuple(map(float, distortion)))
 
     @property
     def matrix(self) -> np.ndarray:
@@ -70,3 +81,14 @@ class Camera:
         points = np.ascontiguousarray(points, float).reshape(-1, 1, 3)
         pixels = project(points, np.zeros(3), np.zeros(3), self.matrix, np.array(self.distortion, float))[0]
         return np.asarray(pixels).reshape(-1, 2)
+
+    def visible(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pixels and the indices of the points that fall inside the picture."""
+        # Far outside the picture a distortion polynomial folds back into it.
+        rim = np.array([[0, self.cy], [self.width, self.cy], [self.cx, 0], [self.cx, self.height]])
+        reach = np.inf if self.model == "equidistant" else 1.2 * np.abs(self.rays(rim)[:, :2]).max(axis=0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ahead = np.flatnonzero((points[:, 2] > 0) & (np.abs(points[:, :2] / points[:, 2:]) < reach).all(axis=1))
+        pixels = self.project(points[ahead])
+        inside = ((pixels > -0.5) & (pixels < [self.width - 0.5, self.height - 0.5])).all(axis=1)
+        return pixels[inside], ahead[inside]

@@ -43,9 +43,3 @@ def angle_deg(a_T_b: np.ndarray) -> float:
 def skew(vectors: np.ndarray) -> np.ndarray:
     """(..., 3) -> (..., 3, 3), the matrices of the cross product."""
     return np.cross(np.eye(3), np.asarray(vectors)[..., None, :])
-
-
-def adjoint(a_T_b: np.ndarray) -> np.ndarray:
-    """Takes a small motion (translation, rotation) of b, in its own axes, to that of a."""
-    rotation = a_T_b[:3, :3]
-    return np.block([[rotation, skew(a_T_b[:3, 3]) @ rotation], [np.zeros((3, 3)), rotation]])

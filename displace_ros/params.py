@@ -1,0 +1,102 @@
+"""Every parameter, defined once. The nodes, `-p`, config/params.yaml and docs/parameters.md come from here."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from displace_ros.errors import ParameterError
+from displace_ros.geometry import from_xyz_quaternion
+
+P = TypeVar("P", bound="Params")
+
+
+def _live(default: Any, description: str, **bounds: Any) -> Any:
+    """A parameter that may change while the nodes run."""
+    return Field(default, description=description, json_schema_extra={"live": True}, **bounds)
+
+
+def _fixed(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    odometry_drift: float = _live(
+        0.1, "The most that odometry is off, as a share of the path driven; 1 turns the check off", ge=0, le=1
+    )
+    odometry_slack_m: float = _live(1.5, "How far apart two views of one place may be, beyond that", ge=0, le=1000)
+    base_T_camera: list[float] = _fixed(
+        [],
+        "The optical frame in the robot's base frame: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static",
+    )
+    queue_size: int = _fixed(8, "Messages that may wait for a node; beyond it the oldest is dropped", ge=1, le=10000)
+
+    @field_validator("base_T_camera")
+    @classmethod
+    def _is_a_pose(cls, values: list[float]) -> list[float]:
+        if values:
+            from_xyz_quaternion(values)
+        return values
+
+    @classmethod
+    def is_live(cls, name: str) -> bool:
+        return bool(cls.model_fields[name].json_schema_extra)
+
+    @classmethod
+    def checked(cls: type[P], values: Mapping[str, Any]) -> P:
+        """Build the parameters, or raise a ParameterError that names the wrong one."""
+        check_names(values, cls.model_fields)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name, why = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+            raise ParameterError(f"{name} cannot be {values[name]!r}: {why[0].lower()}{why[1:]}") from None
+
+
+class RecognizerParams(Params):
+    """Of `place_recognizer`."""
+
+    map_file: str = _fixed("", "The map to create or extend; if empty, the map lives in memory")
+    mode: Literal["mapping", "localization"] = _fixed("mapping", "In localization the map is only read")
+    min_loop_gap: int = _live(30, "The most recent keyframes of a session that cannot be a match", ge=0, le=10**9)
+    shortlist_size: int = _live(6, "Keyframes that the search hands to the rerank", ge=1, le=100)
+    mask_file: str = _fixed("", "A picture that is black where the camera should not look")
+    max_fix_sigma_m: float = _live(50.0, "A satellite fix that is less sure than this is ignored", ge=0, le=10000)
+    keyframe_period_s: float = _live(0.2, "The least time between keyframes picked from a stream", ge=0, le=3600)
+    keyframe_distance_m: float = _live(0.3, "With odometry, the distance that makes a new keyframe", ge=0, le=1000)
+    keyframe_angle_deg: float = _live(10.0, "With odometry, the turn that makes a new keyframe", ge=0, le=180)
+    keyframe_shift: float = _live(
+        0.04, "Without odometry, the scene's shift that does, in picture widths; 0 takes every picture", ge=0, le=0.25
+    )
+    pictures: Literal["auto", "raw", "rectified"] = _fixed(
+        "auto", "Whether pictures are undistorted; auto: rectified if stereo, or if the topic's name has `rect`"
+    )
+    device: Literal["auto", "cpu", "cuda"] = _fixed("auto", "Where the network runs; auto: CUDA if there is one")
+    precision: Literal["auto", "int8", "fp32"] = _fixed("auto", "On the CPU; auto: int8 on x86, else fp32")
+    threads: int = _fixed(1, "CPU threads for the network", ge=1, le=256)
+    weights_dir: str = _fixed("", "A folder with the backbone's model.safetensors; if empty, it is downloaded once")
+    vocabulary: str = _fixed("", "A file from `displace train vocabulary`; if empty, the shipped one")
+
+
+class VerifierParams(Params):
+    """Of `geometric_verifier`."""
+
+    min_score: float = _live(0.99, "The confidence that a loop needs: lower for recall, higher for caution", ge=0.5, le=1)
+    min_inliers: int = _live(10, "Keypoint matches that RANSAC must confirm on every loop", ge=8, le=1000)
+    min_pose_inliers: int = _live(20, "Points that must agree on a pose", ge=8, le=1000)
+    max_error_px: float = _live(3.0, "Reprojection error of such a point, in the stored picture", ge=0.5, le=20)
+    map_frame: str = _fixed("map", "The frame_id of relocalized poses")
+
+
+def check_names(names: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse the first unknown name, and suggest the one that was meant."""
+    known = list(known)
+    for name in names:
+        if name not in known:
+            close = get_close_matches(str(name), known, n=1, cutoff=0.5)
+            hint = f"did you mean {close[0]}?" if close else "`displace params` lists them"
+            raise ParameterError(f"there is no parameter {name}; {hint}")

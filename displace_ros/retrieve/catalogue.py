@@ -1,0 +1,92 @@
+"""Where and when each reference was taken: answers "which references?" with a mask over the index's rows."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from displace_ros.keyframe import Fix
+from displace_ros.odometry import tolerance_m
+from displace_ros.params import Params
+from displace_ros.view import View
+
+AREA_STEPS = 10
+"""Keyframes this many steps apart may still show the same things."""
+SAME_SPOT_M = 1.0
+FIX_SLACK_M = 30.0
+"""Near buildings a receiver is further off than it says."""
+_EARTH_RADIUS_M = 6_371_000
+
+_ROW = np.dtype([
+    ("id", "i8"), ("session", "i8"), ("spot", "i8"), ("place", "i8"), ("travelled_m", "f8"), ("odom_xyz", "f8", 3),
+    ("map_frame", "i8"), ("map_xyz", "f8", 3), ("map_ahead", "f8", 3), ("earth_xyz", "f8", 3), ("fix_sigma_m", "f8"),
+])  # fmt: skip
+
+
+class Catalogue:
+    """One row for each reference, in the order of their ids. What is unknown is NaN."""
+
+    def __init__(self) -> None:
+        self._buffer, self._count = np.zeros(256, _ROW), 0
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._buffer[: self._count]
+
+    def add(self, view: View, fix: Fix | None) -> None:
+        if self._count == len(self._buffer):
+            self._buffer = np.resize(self._buffer, 2 * self._count)
+        odom_xyz = np.nan if view.odom_T_camera is None else view.odom_T_camera[:3, 3]
+        located = (np.nan, np.nan) if fix is None else (_earth_xyz(fix), fix.sigma_m)
+        row = view.id, view.session, view.spot, view.place, view.travelled_m, odom_xyz, 0, np.nan, np.nan, *located
+        self._buffer[self._count] = row
+        self._count += 1
+        self.update(view)
+
+    def row_of(self, id_: int) -> int:
+        return bisect_left(self.rows["id"], id_)
+
+    def update(self, view: View) -> None:
+        """Take over a keyframe's place and map pose, if it is a reference."""
+        index = self.row_of(view.id)
+        if index < self._count and self.rows["id"][index] == view.id:
+            row = self.rows[index]
+            row["place"], row["map_frame"] = view.place, view.map_frame
+            if view.map_T_camera is not None:
+                row["map_xyz"], row["map_ahead"] = view.map_T_camera[:3, 3], view.map_T_camera[:3, 2]
+
+    def area(self, index: int, steps: int = AREA_STEPS) -> np.ndarray:
+        """The references around this one, on its own visit and on every visit that loops have tied to it."""
+        rows, centre = self.rows, self.rows[index]
+        tied = (abs(rows["place"] - centre["place"]) <= steps) | (abs(rows["spot"] - centre["spot"]) <= steps)
+        # A visit's first keyframes, and its misses, have no loop; they belong with the keyframes beside them.
+        beside = np.unique(rows["spot"][tied & (rows["place"] != rows["spot"])])[:, None] + np.arange(-3, 4)
+        loose = (rows["place"] == rows["spot"]) & np.isin(rows["spot"], beside)
+        return np.asarray(tied | loose | (self.distances_m(index) < SAME_SPOT_M))
+
+    def distances_m(self, index: int) -> np.ndarray:
+        """From this reference to each other one; NaN where no common frame tells."""
+        rows, centre = self.rows, self.rows[index]
+        distances = np.linalg.norm(rows["map_xyz"] - centre["map_xyz"], axis=1)
+        return np.where(rows["map_frame"] == centre["map_frame"], distances, np.nan)
+
+    def reachable(self, query: View, params: Params) -> np.ndarray:
+        """The references that odometry does not rule out."""
+        rows = self.rows
+        if query.odom_T_camera is None or params.odometry_drift >= 1:
+            return np.ones(len(rows), bool)
+        apart_m = np.linalg.norm(rows["odom_xyz"] - query.odom_T_camera[:3, 3], axis=1)
+        too_far = apart_m > tolerance_m(query, query.travelled_m - rows["travelled_m"], params)
+        return np.asarray(~(too_far & (rows["session"] == query.session)))
+
+    def near(self, fix: Fix | None) -> np.ndarray:
+        """The references that satellite fixes do not rule out."""
+        rows = self.rows
+        if fix is None:
+            return np.ones(len(rows), bool)
+        apart_m = np.linalg.norm(rows["earth_xyz"] - _earth_xyz(fix), axis=1)
+        return np.asarray(~(apart_m > FIX_SLACK_M + 4 * np.hypot(rows["fix_sigma_m"], fix.sigma_m)))
+
+
+def _earth_xyz(fix: Fix) -> np.ndarray:
+    north, east = np.radians([fix.latitude_deg, fix.longitude_deg])
+    return _EARTH_RADIUS_M * np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])

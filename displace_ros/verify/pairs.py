@@ -1,0 +1,57 @@
+"""Keypoints and matches of the keyframes in play, each computed when first needed."""
+
+from collections import OrderedDict
+
+import numpy as np
+
+from displace_ros.params import VerifierParams
+from displace_ros.results import Candidate, Pose
+from displace_ros.retrieve.rerank import Patches, match_patches
+from displace_ros.verify.evidence import Measurement
+from displace_ros.verify.keypoints import Keypoints
+from displace_ros.verify.matching import Matches, match_keypoints
+from displace_ros.verify.pose import direction_pose, scaled_pose
+from displace_ros.view import View
+
+KEPT_PICTURES = 12
+
+
+class Pairs:
+    def __init__(self) -> None:
+        self._keypoints: OrderedDict[tuple[bytes, bytes, bytes], Keypoints] = OrderedDict()
+        self._matches: dict[tuple[int, int], Matches] = {}
+
+    def next_query(self) -> None:
+        self._matches.clear()
+
+    def keypoints(self, view: View) -> Keypoints:
+        """Kept by content, because the next query often has the same match, and ids mean nothing across maps."""
+        key = view.content.jpeg, view.content.tokens.tobytes(), view.fixed.tobytes()
+        self._keypoints[key] = found = self._keypoints.pop(key, None) or Keypoints.of(view)
+        if len(self._keypoints) > KEPT_PICTURES:
+            self._keypoints.popitem(last=False)
+        return found.of_same_picture(view)
+
+    def matches(self, query: View, match: View, warp: np.ndarray | None = None) -> Matches:
+        key = id(query), id(match)
+        if key not in self._matches:
+            if warp is None:
+                warp = match_patches(*(Patches.of(view.content.tokens, view.fixed) for view in (query, match))).warp()
+            self._matches[key] = match_keypoints(self.keypoints(query), self.keypoints(match), warp)
+        return self._matches[key]
+
+    def measure(self, query: View, candidate: Candidate) -> Measurement:
+        matches = self.matches(query, candidate.view, candidate.warp)
+        counts = len(matches), matches.support, matches.texture
+        return Measurement(candidate.standing, candidate.patch_score, *counts, matches.partial)
+
+    def metric_pose(self, query: View, match: View, others: tuple[View, ...], params: VerifierParams) -> Pose | None:
+        """Return match_T_query. `others` are posed keyframes to triangulate with."""
+        neighbours = [view for view in others if view is not match]
+        return scaled_pose(self.matches(query, match), lambda: [self.matches(view, match) for view in neighbours], params)
+
+    def best_pose(self, query: View, candidate: Candidate, params: VerifierParams) -> Pose | None:
+        if query.camera is None or candidate.view.camera is None:
+            return None
+        metric = self.metric_pose(query, candidate.view, candidate.neighbours, params)
+        return metric or direction_pose(self.matches(query, candidate.view), params)
