@@ -6,10 +6,14 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from displace_ros.errors import InputError
+from displace_ros.errors import CalibrationError
 
 _COEFFICIENTS = {"plumb_bob": (0, 4, 5, 8), "rational_polynomial": (0, 5, 8, 12, 14), "equidistant": (4,)}
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
+
+
+def same_aspect(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    return abs(shape[1] * other[0] / (shape[0] * other[1]) - 1) < 0.02
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,11 @@ class Camera:
     def __post_init__(self) -> None:
         numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion)
         if not np.isfinite(numbers).all() or min(self.width, self.height, self.fx, self.fy) <= 0:
-            raise InputError("the calibration's size and focal lengths must be positive, and its numbers finite")
+            raise CalibrationError("the calibration's size and focal lengths must be positive, and its numbers finite")
         if self.model not in _COEFFICIENTS:
-            raise InputError(f"distortion model {self.model!r} is none of {', '.join(_COEFFICIENTS)}")
+            raise CalibrationError(f"distortion model {self.model!r} is none of {', '.join(_COEFFICIENTS)}")
         if len(self.distortion) not in _COEFFICIENTS[self.model]:
-            raise InputError(f"distortion model {self.model} cannot have {len(self.distortion)} coefficients")
+            raise CalibrationError(f"distortion model {self.model} cannot have {len(self.distortion)} coefficients")
 
     @classmethod
     def from_matrix(
@@ -40,7 +44,7 @@ class Camera:
     ) -> "Camera":
         """From ROS's row-major K (9 numbers) or P (12)."""
         if len(matrix) not in (9, 12):
-            raise InputError(f"a camera matrix has 9 numbers, or 12 for a projection; this has {len(matrix)}")
+            raise CalibrationError(f"a camera matrix has 9 numbers, or 12 for a projection; this has {len(matrix)}")
         (fx, _, cx), (_, fy, cy) = np.reshape(matrix, (3, -1))[:2, :3].tolist()
         return cls(*size, fx, fy, cx, cy, model or "plumb_bob", tuple(map(float, distortion)))
 
@@ -54,11 +58,16 @@ class Camera:
         cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy)
 
+    def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
+        return replace(self, width=int(width), height=int(height), cx=self.cx - int(left), cy=self.cy - int(top))
+
     def for_picture(self, image: np.ndarray) -> "Camera":
         """Follow a picture that was scaled as a whole; refuse one that was cropped."""
         height, width = image.shape[:2]
-        if abs(width * self.height / (height * self.width) - 1) > 0.01:
-            raise InputError(f"the calibration is for {self.width}x{self.height}, but the picture is {width}x{height}")
+        if not same_aspect(image.shape, (self.height, self.width)):
+            raise CalibrationError(
+                f"the calibration is for {self.width}x{self.height}, but the picture is {width}x{height}"
+            )
         return self.resized(width, height)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:

@@ -13,6 +13,10 @@ class FrameError(InputError):
     """One picture or depth image cannot be used; the frames after it may be fine."""
 
 
+class CalibrationError(InputError):
+    """Intrinsics are not valid, or do not belong to the picture."""
+
+
 class ParameterError(DisplaceError):
     """A parameter is unknown, or its value is not allowed."""
 

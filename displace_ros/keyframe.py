@@ -40,6 +40,7 @@ class Keyframe:
     odom_T_camera: np.ndarray | None = None
     mounted: bool = True
     """False if `odom_T_camera` is only the pose of the robot that carries the camera."""
+    base_T_camera: np.ndarray | None = None
     fix: Fix | None = None
     source: str = ""
     """Names the robot and camera. Each source has its own session and recent past."""

@@ -30,12 +30,20 @@ def contradicts(query: View, match: View, last_loop: tuple[View, View] | None, p
     # The last loop wiped out the drift before it: both visits must since have got equally far from it.
     then, then_match = last_loop
     path_m = _path_m(query, then) + _path_m(match, then_match)
-    return bool(abs(_apart_m(query, then) - _apart_m(match, then_match)) > tolerance_m(query, path_m, params) + params.odometry_slack_m)
+    return bool(
+        abs(_apart_m(query, then) - _apart_m(match, then_match))
+        > tolerance_m(query, path_m, params) + params.odometry_slack_m
+    )
 
 
 def contradicts_pose(query: View, match: View, match_T_query: Pose, params: Params) -> bool:
     """The same within one session, but sharper, for a measured pose."""
-    if query.odom_T_camera is None or match.odom_T_camera is None or query.session != match.session or params.odometry_drift >= 1:
+    if (
+        query.odom_T_camera is None
+        or match.odom_T_camera is None
+        or query.session != match.session
+        or params.odometry_drift >= 1
+    ):
         return False
     driven, drift = inverse(match.odom_T_camera) @ query.odom_T_camera, params.odometry_drift * _path_m(query, match)
     # Angles are compared by size alone, which does not depend on how the camera is mounted.

@@ -21,6 +21,10 @@ def _fixed(default: Any, description: str, **bounds: Any) -> Any:
     return Field(default, description=description, **bounds)
 
 
+def _topic(description: str) -> Any:
+    return _fixed("", description)
+
+
 class Params(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
@@ -28,18 +32,7 @@ class Params(BaseModel):
         0.1, "The most that odometry is off, as a share of the path driven; 1 turns the check off", ge=0, le=1
     )
     odometry_slack_m: float = _live(1.5, "How far apart two views of one place may be, beyond that", ge=0, le=1000)
-    base_T_camera: list[float] = _fixed(
-        [],
-        "The optical frame in the robot's base frame: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static",
-    )
     queue_size: int = _fixed(8, "Messages that may wait for a node; beyond it the oldest is dropped", ge=1, le=10000)
-
-    @field_validator("base_T_camera")
-    @classmethod
-    def _is_a_pose(cls, values: list[float]) -> list[float]:
-        if values:
-            from_xyz_quaternion(values)
-        return values
 
     @classmethod
     def is_live(cls, name: str) -> bool:
@@ -70,7 +63,7 @@ class RecognizerParams(Params):
     keyframe_distance_m: float = _live(0.3, "With odometry, the distance that makes a new keyframe", ge=0, le=1000)
     keyframe_angle_deg: float = _live(10.0, "With odometry, the turn that makes a new keyframe", ge=0, le=180)
     keyframe_shift: float = _live(
-        0.04, "Without odometry, the scene's shift that does, in picture widths; 0 takes every picture", ge=0, le=0.25
+        0.03, "Without odometry, the scene's shift that does, in picture widths; 0 takes every picture", ge=0, le=0.25
     )
     pictures: Literal["auto", "raw", "rectified"] = _fixed(
         "auto", "Whether pictures are undistorted; auto: rectified if stereo, or if the topic's name has `rect`"
@@ -80,12 +73,35 @@ class RecognizerParams(Params):
     threads: int = _fixed(1, "CPU threads for the network", ge=1, le=256)
     weights_dir: str = _fixed("", "A folder with the backbone's model.safetensors; if empty, it is downloaded once")
     vocabulary: str = _fixed("", "A file from `displace train vocabulary`; if empty, the shipped one")
+    base_frame: str = _fixed("base_link", "The robot's frame, whose pose localization publishes")
+    base_T_camera: list[float] = _fixed(
+        [], "The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static"
+    )
+    image_topic: str = _topic("The pictures (Image or CompressedImage)")
+    camera_info_topic: str = _topic("Their CameraInfo")
+    depth_topic: str = _topic("Depth (Image or CompressedImage)")
+    depth_camera_info_topic: str = _topic("The depth's CameraInfo, if it is in another frame")
+    right_image_topic: str = _topic("The right pictures of a rectified pair")
+    right_camera_info_topic: str = _topic("Their CameraInfo, whose P holds the baseline")
+    odom_topic: str = _topic("Odometry")
+    fix_topic: str = _topic("NavSatFix")
+    landmarks_topic: str = _topic("The host's sparse 3D points (PointCloud2)")
+    path_topic: str = _topic("The host's optimised trajectory of the base (Path)")
+
+    @field_validator("base_T_camera")
+    @classmethod
+    def _is_a_pose(cls, values: list[float]) -> list[float]:
+        if values:
+            from_xyz_quaternion(values)
+        return values
 
 
 class VerifierParams(Params):
     """Of `geometric_verifier`."""
 
-    min_score: float = _live(0.99, "The confidence that a loop needs: lower for recall, higher for caution", ge=0.5, le=1)
+    min_score: float = _live(
+        0.99, "The confidence that a loop needs: lower for recall, higher for caution", ge=0.5, le=1
+    )
     min_inliers: int = _live(10, "Keypoint matches that RANSAC must confirm on every loop", ge=8, le=1000)
     min_pose_inliers: int = _live(20, "Points that must agree on a pose", ge=8, le=1000)
     max_error_px: float = _live(3.0, "Reprojection error of such a point, in the stored picture", ge=0.5, le=20)

@@ -14,8 +14,8 @@ from displace_ros.inputs.thumbnail import Thumbnail
 from displace_ros.keyframe import Fix, Keyframe
 from displace_ros.maps.feedback import Feedback
 from displace_ros.maps.map_file import MapFile
-from displace_ros.maps.place_map import PlaceMap
 from displace_ros.maps.payload import Encoded
+from displace_ros.maps.place_map import PlaceMap
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Candidates, Loop, Purpose, Reason
 from displace_ros.retrieve.search import Search
@@ -37,7 +37,9 @@ class PlaceRecognizer:
         self._user_mask = read_mask(Path(p.mask_file)) if p.mask_file else None
         self.describer = describer or Describer.load(p.device, p.precision, p.threads, p.weights_dir, p.vocabulary)
         log.info("describing with %s", self.describer.runtime.name)
-        file = MapFile(Path(p.map_file) if p.map_file else None, "create" if self.mapping else "read", self.describer.model_id)
+        file = MapFile(
+            Path(p.map_file) if p.map_file else None, "create" if self.mapping else "read", self.describer.model_id
+        )
         try:
             self.map = PlaceMap(file)
         except MapError:
@@ -66,7 +68,8 @@ class PlaceRecognizer:
         source.pursue(found.candidates)
         self.counts.update(keyframes=1, unusable=int(seen is None))
         self.next_id += 1
-        return replace(found, purpose=Purpose.MAPPING if self.mapping else Purpose.LOCALIZING, at_rest=not moved)
+        purpose = Purpose.MAPPING if self.mapping else Purpose.LOCALIZING
+        return replace(found, purpose=purpose, at_rest=not moved, base_T_camera=keyframe.base_T_camera)
 
     def query(self, keyframe: Keyframe) -> Candidates:
         """Return the places that one picture may show, with no history, and remember nothing."""
@@ -74,7 +77,8 @@ class PlaceRecognizer:
         seen, _ = self._look(encoded, source)
         query = self._query(replace(keyframe, odom_T_camera=None), encoded, seen, source, 0)
         everything = np.ones(len(self.map.catalogue.rows), bool)
-        return replace(self._search(query, seen, self._fix(keyframe), everything, None), purpose=Purpose.ONE_PICTURE)
+        found = self._search(query, seen, self._fix(keyframe), everything, None)
+        return replace(found, purpose=Purpose.ONE_PICTURE, base_T_camera=keyframe.base_T_camera)
 
     def skip(self) -> None:
         """Use up the number of a frame that is no keyframe."""
@@ -89,10 +93,10 @@ class PlaceRecognizer:
         self._sources.pop(source, None)
         self._session_names[source] = name
 
-    def follow(self, map_T_base: Trajectory, base_T_camera: np.ndarray, source: str = "") -> None:
-        """Move the keyframes of the source's session onto the host's optimised trajectory."""
+    def follow(self, host_T_camera: Trajectory, source: str = "") -> None:
+        """Move the keyframes of the source's session onto the host's optimised trajectory of the optical frame."""
         if self.mapping and source in self._sources:
-            self.map.follow(self._sources[source].session, map_T_base, base_T_camera)
+            self.map.follow(self._sources[source].session, host_T_camera)
 
     def close(self) -> None:
         try:
@@ -134,14 +138,16 @@ class PlaceRecognizer:
             travelled_m=source.travelled_m,
             map_T_camera=None if posed is None else self.map.map_T_odom(source.session) @ posed,
             map_frame=session.map_frame if session else source.session,
-            payload=seen and encoded.payload(seen.tokens),
+            payload=encoded.payload(seen.tokens) if seen else None,
             fixed=source.fixed,
         )
 
     def _fix(self, keyframe: Keyframe) -> Fix | None:
         return keyframe.fix if keyframe.fix and keyframe.fix.sigma_m <= self.params.max_fix_sigma_m else None
 
-    def _search(self, query: View, seen: Description | None, fix: Fix | None, older: np.ndarray, follow: View | None) -> Candidates:
+    def _search(
+        self, query: View, seen: Description | None, fix: Fix | None, older: np.ndarray, follow: View | None
+    ) -> Candidates:
         if seen is None or not len(older):
             return Candidates(query, reason=Reason.EMPTY_MAP if seen else Reason.UNUSABLE)
         catalogue = self.map.catalogue

@@ -87,6 +87,7 @@ class Candidates:
     map_frame: int = 0
     """The origin in which poses are reported."""
     at_rest: bool = False
+    base_T_camera: np.ndarray | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ class Verdict:
     judgements: tuple[Judgement, ...] = ()
     map_T_camera: Pose | None = None
     """Set when localizing has succeeded."""
+    map_T_base: Pose | None = None
+    """Likewise, if the camera's mounting is known."""
 
     @property
     def loop(self) -> Judgement | None:
@@ -134,4 +137,4 @@ class Loop:
     @classmethod
     def of(cls, verdict: Verdict) -> "Loop | None":
         found = verdict.loop
-        return found and cls(verdict.query.id, found.match.id, found.score, found.inliers, found.match_T_query)
+        return cls(verdict.query.id, found.match.id, found.score, found.inliers, found.match_T_query) if found else None

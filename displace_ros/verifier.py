@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from displace_ros import odometry
+from displace_ros.geometry import inverse
 from displace_ros.params import VerifierParams
 from displace_ros.results import Candidate, Candidates, Judgement, Pose, Purpose, Reason, Verdict
 from displace_ros.verify.evidence import SURE, Measurement, Rule, Tracks, confidence
 from displace_ros.verify.localization import localize
 from displace_ros.verify.pairs import Pairs
-from displace_ros.verify.uncertainty import mahalanobis_squared
+from displace_ros.verify.uncertainty import between, mahalanobis_squared
 from displace_ros.view import View
 
 MIN_STANDING, MIN_STANDING_ON_TRACK = 1.15, 0.9
@@ -34,7 +37,9 @@ class _History:
 class GeometricVerifier:
     """Not thread-safe. `params` may be replaced between calls."""
 
-    def __init__(self, params: VerifierParams | None = None, rule: Rule | None = None, pairs: Pairs | None = None) -> None:
+    def __init__(
+        self, params: VerifierParams | None = None, rule: Rule | None = None, pairs: Pairs | None = None
+    ) -> None:
         self.params, self._rule, self._pairs = params or VerifierParams(), rule or Rule(), pairs or Pairs()
         self._histories: dict[str, _History] = {}
 
@@ -44,7 +49,8 @@ class GeometricVerifier:
         self._pairs.next_query()
         priors = [(history.tracks.prior(query, candidate.view), candidate) for candidate in found.candidates]
         priors.sort(key=lambda pair: self._rule.before_geometry(pair[0], pair[1].standing), reverse=True)
-        judgements, map_T_camera = [], None
+        judgements: list[Judgement] = []
+        map_T_camera = None
         for prior, candidate in priors:
             if any(judgement.accepted for judgement in judgements):
                 judgement = Judgement(candidate.view, Reason.SUPERSEDED)
@@ -56,7 +62,10 @@ class GeometricVerifier:
                 judgement, map_T_camera = self._localize(found, candidate, judgement, history)
             judgements.append(judgement)
         furthest = max(judgements, key=lambda judgement: (judgement.accepted, judgement.score), default=None)
-        return Verdict(query, furthest.reason if furthest else found.reason, tuple(judgements), map_T_camera)
+        verdict = Verdict(query, furthest.reason if furthest else found.reason, tuple(judgements), map_T_camera)
+        if map_T_camera is None or found.base_T_camera is None:
+            return verdict
+        return replace(verdict, map_T_base=between(np.eye(4), map_T_camera, inverse(found.base_T_camera)))
 
     def _history(self, found: Candidates) -> _History:
         query = found.query
@@ -74,7 +83,9 @@ class GeometricVerifier:
         if odometry.contradicts(query, match, history.last_loop, self.params):
             return Judgement(match, Reason.ODOMETRY)
         if candidate.standing < (MIN_STANDING_ON_TRACK if on_track else MIN_STANDING):
-            return Judgement(match, Reason.AMBIGUOUS if candidate.patch_score > ALIKE_PATCH_SCORE else Reason.BACKGROUND)
+            return Judgement(
+                match, Reason.AMBIGUOUS if candidate.patch_score > ALIKE_PATCH_SCORE else Reason.BACKGROUND
+            )
 
         measured = self._pairs.measure(query, candidate)
         if measured.inliers < self.params.min_inliers:
@@ -90,7 +101,9 @@ class GeometricVerifier:
         if pose and odometry.contradicts_pose(query, match, pose, self.params):
             return Judgement(match, Reason.ODOMETRY, inliers=measured.inliers)
         history.tracks.add(query, match, log_odds)
-        return Judgement(match, Reason.ACCEPTED if sure else Reason.EVIDENCE, confidence(log_odds), measured.inliers, pose)
+        return Judgement(
+            match, Reason.ACCEPTED if sure else Reason.EVIDENCE, confidence(log_odds), measured.inliers, pose
+        )
 
     def _has_twin(self, found: Candidates, candidate: Candidate, measured: Measurement, history: _History) -> bool:
         """Whether keypoints confirm another place of the same session about as well."""
@@ -103,13 +116,17 @@ class GeometricVerifier:
             for other in found.candidates
         )
 
-    def _localize(self, found: Candidates, candidate: Candidate, place: Judgement, history: _History) -> tuple[Judgement, Pose | None]:
+    def _localize(
+        self, found: Candidates, candidate: Candidate, place: Judgement, history: _History
+    ) -> tuple[Judgement, Pose | None]:
         if candidate.view.map_T_camera is not None and candidate.view.map_frame != found.map_frame:
             return replace(place, reason=Reason.UNJOINED), None
         pose = localize(self._pairs, found.query, candidate, self.params)
         if pose is None:
             return replace(place, reason=Reason.POSE), None
         # At rest, a new estimate differs from the last only by noise.
-        if not (found.at_rest and history.last_pose and mahalanobis_squared(pose, history.last_pose.matrix) < SAME_POSE_CHI2):
+        if not (
+            found.at_rest and history.last_pose and mahalanobis_squared(pose, history.last_pose.matrix) < SAME_POSE_CHI2
+        ):
             history.last_pose = pose
         return place, history.last_pose

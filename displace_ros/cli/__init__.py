@@ -1,1 +1,5 @@
 """The displace command."""
+
+from displace_ros.cpu import use_one_thread
+
+use_one_thread()

@@ -41,7 +41,12 @@ class Describer:
 
     @classmethod
     def load(
-        cls, device: str = "auto", precision: str = "auto", threads: int = 1, weights_dir: str = "", vocabulary: str = ""
+        cls,
+        device: str = "auto",
+        precision: str = "auto",
+        threads: int = 1,
+        weights_dir: str = "",
+        vocabulary: str = "",
     ) -> "Describer":
         """The arguments are the parameters of the same names."""
         vocabulary_path = find_vocabulary(vocabulary)

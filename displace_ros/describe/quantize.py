@@ -73,7 +73,9 @@ class _Int8Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         width = self.norm1.weight.numel()
         qkv = _as_tokens(self.qkv(_as_picture(self.norm1(x)))).reshape(1, -1, 3 * self.heads, width // self.heads)
-        attended = functional.scaled_dot_product_attention(*(part.transpose(1, 2) for part in qkv.split(self.heads, dim=2)))
+        attended = functional.scaled_dot_product_attention(
+            *(part.transpose(1, 2) for part in qkv.split(self.heads, dim=2))
+        )
         x = x + _as_tokens(self.proj(_as_picture(attended.transpose(1, 2).reshape(1, -1, width))))
         return x + _as_tokens(self.fc2(functional.gelu(self.fc1(_as_picture(self.norm2(x))))))
 
@@ -84,7 +86,7 @@ def _as_picture(tokens: Tensor) -> Tensor:
 
 
 def _as_tokens(picture: Tensor) -> Tensor:
-    return picture.permute(0, 2, 3, 1).reshape(1,-1,int(picture.shape[1]))
+    return picture.permute(0, 2, 3, 1).reshape(1, -1, int(picture.shape[1]))
 
 
 @torch.no_grad()

@@ -105,7 +105,9 @@ def render(
     with np.errstate(divide="ignore", invalid="ignore"):
         depth = np.where(rays[2] < 0, -origin[2] / rays[2], np.float32(np.inf))
         image = np.repeat(np.where(rays[2] < 0, np.uint8(110), np.uint8(225))[..., None], 3, axis=2)
-        for wall in sorted(walls, key=lambda wall: float(np.linalg.norm(np.add(wall.start, wall.end) / 2 - origin[:2]))):
+        for wall in sorted(
+            walls, key=lambda wall: float(np.linalg.norm(np.add(wall.start, wall.end) / 2 - origin[:2]))
+        ):
             if (transform(inverse(world_T_camera), np.array([[*wall.start, 1], [*wall.end, 1]]))[:, 2] > -2).any():
                 _draw(wall, origin, rays, camera.fx, image, depth)
     depth[np.isinf(depth)] = 0

@@ -12,7 +12,9 @@ def _colour(random: np.random.Generator, low: int = 20, high: int = 240) -> list
 
 def _canvas(random: np.random.Generator, width_m: float, height_m: float, colour: list[int]) -> np.ndarray:
     size = max(round(width_m * TEXELS_PER_M), 8), max(round(height_m * TEXELS_PER_M), 8)
-    stains = cv2.resize(random.normal(0, 5, (size[1] // 24 + 2, size[0] // 24 + 2)), size, interpolation=cv2.INTER_CUBIC)
+    stains = cv2.resize(
+        random.normal(0, 5, (size[1] // 24 + 2, size[0] // 24 + 2)), size, interpolation=cv2.INTER_CUBIC
+    )
     return np.asarray(np.clip(stains[..., None] + colour, 0, 255), np.uint8)
 
 

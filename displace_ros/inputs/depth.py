@@ -26,7 +26,9 @@ def register(depth_m: np.ndarray, depth_camera: Camera, camera_T_depth: np.ndarr
     depth_m = shrink(depth_m, 2 * DEPTH_PIXELS, cv2.INTER_NEAREST_EXACT)
     depth_camera = depth_camera.for_picture(depth_m)
     rows, columns = np.nonzero(np.isfinite(depth_m) & (depth_m > 0))
-    points = transform(camera_T_depth, depth_camera.rays(np.column_stack([columns, rows])) * depth_m[rows, columns, None])
+    points = transform(
+        camera_T_depth, depth_camera.rays(np.column_stack([columns, rows])) * depth_m[rows, columns, None]
+    )
     # Pixels a little larger than the source's leave no holes between the points.
     scale = 0.8 * depth_camera.fx / camera.fx
     target = camera.resized(max(round(camera.width * scale), 1), max(round(camera.height * scale), 1))

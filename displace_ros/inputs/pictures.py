@@ -25,7 +25,9 @@ def decompress(data: bytes) -> np.ndarray:
             warnings.simplefilter("ignore")
             header = Image.open(io.BytesIO(data), formats=["JPEG", "PNG", "BMP", "TIFF", "PPM", "WEBP"])
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise FrameError(f"its {len(data)} bytes are not a JPEG, PNG, BMP, TIFF, PNM or WebP of a usable size") from error
+        raise FrameError(
+            f"its {len(data)} bytes are not a JPEG, PNG, BMP, TIFF, PNM or WebP of a usable size"
+        ) from error
     check_size(*header.size)
     # Some builds of OpenCV paint the missing part of a JPEG grey, without a word.
     cut_short = header.format == "JPEG" and data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda")

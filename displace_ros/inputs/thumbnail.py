@@ -10,6 +10,8 @@ import numpy as np
 from displace_ros.view import to_grey
 
 WIDTH, HEIGHT = 160, 120
+STILL_SHIFT = 0.003
+"""In picture widths: half a thumbnail pixel."""
 T = TypeVar("T")
 
 

@@ -22,7 +22,9 @@ class Database:
     def __init__(self, path: Path | None, access: Access, model: str | None) -> None:
         self.name = str(path or "the map in memory")
         with ExitStack() as stack, self.errors():
-            self.sql = self._open(path.expanduser().resolve(), access, model, stack) if path else _create(":memory:", model)
+            self.sql = (
+                self._open(path.expanduser().resolve(), access, model, stack) if path else _create(":memory:", model)
+            )
             self.sql.execute("PRAGMA foreign_keys = ON")
             self._resources = stack.pop_all()
 
@@ -56,7 +58,9 @@ class Database:
         if sql.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise MapError(f"{self.name} is not a displace_ros map")
         if (version := sql.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-            raise MapError(f"{self.name} has the newer format {version}; upgrade displace_ros, which reads {FORMAT_VERSION}")
+            raise MapError(
+                f"{self.name} has the newer format {version}; upgrade displace_ros, which reads {FORMAT_VERSION}"
+            )
         if (fault := sql.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise MapError(f"{self.name} is damaged: {fault.splitlines()[-1]}")
         stored = sql.execute("SELECT model FROM map").fetchone()[0]
@@ -93,7 +97,9 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
 
 def _create(name: str, model: str | None) -> sqlite3.Connection:
     sql = sqlite3.connect(name, check_same_thread=False)
-    header = f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+    header = (
+        f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+    )
     sql.executescript(header + Path(__file__).with_name("schema.sql").read_text() + "PRAGMA journal_mode = MEMORY;")
     with sql:
         sql.execute("INSERT INTO map VALUES (?, 0)", (model,))
@@ -112,3 +118,9 @@ def _fold_log_in(sql: sqlite3.Connection) -> None:
     sql.execute("PRAGMA busy_timeout = 0")
     with suppress(sqlite3.OperationalError):  # A reader or a full disk: the log stays, and nothing is lost.
         _set_journal(sql, "MEMORY")
+
+
+def is_map(path: Path) -> bool:
+    """By the application id in SQLite's header."""
+    with path.open("rb") as file:
+        return file.read(72)[68:] == APPLICATION_ID.to_bytes(4, "big")

@@ -102,7 +102,9 @@ class MapFile:
 
     def add_session(self, source: str, name: str) -> Session:
         with self._db.transaction() as sql:
-            id_ = sql.execute("INSERT INTO sessions (source, name, map_frame) VALUES (?, ?, 0)", (source, name)).lastrowid
+            id_ = sql.execute(
+                "INSERT INTO sessions (source, name, map_frame) VALUES (?, ?, 0)", (source, name)
+            ).lastrowid
             sql.execute("UPDATE sessions SET map_frame = id WHERE id = ?", (id_,))
         return Session(int(id_ or 0), source, name, int(id_ or 0), _mask(None))
 
@@ -119,7 +121,9 @@ class MapFile:
                 rest = payload.tokens.tobytes(), payload.jpeg, payload.depth_png, points
                 values = view.id, _crc32([head, *rest]), head, *payload.tokens.shape[:2], *rest
                 sql.execute("INSERT INTO refs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
-                sql.execute("UPDATE sessions SET fixed = ? WHERE id = ?", (np.packbits(view.fixed).tobytes(), view.session))
+                sql.execute(
+                    "UPDATE sessions SET fixed = ? WHERE id = ?", (np.packbits(view.fixed).tobytes(), view.session)
+                )
 
     def reserve_ids_below(self, next_keyframe: int) -> None:
         with self._db.transaction() as sql:
@@ -135,7 +139,9 @@ class MapFile:
     def move(self, views: Iterable[View], sessions: Iterable[Session] = ()) -> None:
         """Store new map poses, and the frames that they are now in."""
         with self._db.transaction() as sql:
-            sql.executemany("UPDATE keyframes SET map_T_camera = ? WHERE id = ?", [(_blob(v.map_T_camera), v.id) for v in views])
+            sql.executemany(
+                "UPDATE keyframes SET map_T_camera = ? WHERE id = ?", [(_blob(v.map_T_camera), v.id) for v in views]
+            )
             sql.executemany("UPDATE sessions SET map_frame = ? WHERE id = ?", [(s.map_frame, s.id) for s in sessions])
 
     def remove_session(self, id_: int) -> None:

@@ -88,9 +88,15 @@ class PlaceMap:
 
     def _join(self, joint: View, older: int, older_T_newer: np.ndarray) -> None:
         newer = joint.map_frame
-        sessions = [replace(session, map_frame=older) for session in self.sessions.values() if session.map_frame == newer]
+        sessions = [
+            replace(session, map_frame=older) for session in self.sessions.values() if session.map_frame == newer
+        ]
         views = [
-            replace(view, map_frame=older, map_T_camera=None if view.map_T_camera is None else older_T_newer @ view.map_T_camera)
+            replace(
+                view,
+                map_frame=older,
+                map_T_camera=None if view.map_T_camera is None else older_T_newer @ view.map_T_camera,
+            )
             for view in self.keyframes.values()
             if view.map_frame == newer
         ]
@@ -100,17 +106,21 @@ class PlaceMap:
         self._joints[joint.session] = joint.id
         self._revise(views)
 
-    def follow(self, session: int, host_T_base: Trajectory, base_T_camera: np.ndarray) -> None:
-        """Move a session's keyframes onto a trajectory. One that it does not cover moves with the nearest that it does."""
+    def follow(self, session: int, host_T_camera: Trajectory) -> None:
+        """Move a session's keyframes onto a trajectory. One that it leaves out moves with the nearest."""
         views = [view for view in self.keyframes.values() if view.session == session]
-        poses = [host_T_base.at(view.stamp_ns) for view in views]
-        host_T_cameras = {index: pose @ base_T_camera for index, pose in enumerate(poses) if pose is not None}
+        poses = [host_T_camera.at(view.stamp_ns) for view in views]
+        host_T_cameras = {index: pose for index, pose in enumerate(poses) if pose is not None}
         if not host_T_cameras:
             return
         covered = np.array(list(host_T_cameras))
         for index, view in enumerate(views):
             nearest = covered[np.argmin(abs(covered - index))] if index not in host_T_cameras else index
-            if nearest != index and (anchor := views[nearest].map_T_camera) is not None and view.map_T_camera is not None:
+            if (
+                nearest != index
+                and (anchor := views[nearest].map_T_camera) is not None
+                and view.map_T_camera is not None
+            ):
                 host_T_cameras[index] = host_T_cameras[nearest] @ inverse(anchor) @ view.map_T_camera
         # In a session that a loop has joined to an older one, the host gives the shape and the loop the origin.
         map_T_host = np.eye(4)
@@ -118,7 +128,9 @@ class PlaceMap:
         for index, pose in host_T_cameras.items():
             if views[index].id == joint and (map_T_joint := views[index].map_T_camera) is not None:
                 map_T_host = map_T_joint @ inverse(pose)
-        moved = [replace(views[index], map_T_camera=map_T_host @ pose) for index, pose in sorted(host_T_cameras.items())]
+        moved = [
+            replace(views[index], map_T_camera=map_T_host @ pose) for index, pose in sorted(host_T_cameras.items())
+        ]
         self.file.move(moved)
         self._revise(moved)
         self._last_posed[session] = moved[-1].id

@@ -16,7 +16,7 @@ class FixedRegion:
     def __init__(self) -> None:
         self._steps = 0
         self._edges = np.zeros((HEIGHT, WIDTH, 2), np.float32)
-        self._patches = np.zeros((1, 1, 1), np.float32)
+        self._patches: np.ndarray = np.zeros((1, 1, 1), np.float32)
         self.mask = np.zeros(SIZE[::-1], bool)
 
     def learn(self, thumbnail: Thumbnail, tokens: np.ndarray) -> None:

@@ -61,6 +61,8 @@ def match_patches(query: Patches, match: Patches) -> PatchMatch:
     here, there = query.centres[rows], match.centres[columns]
     agree = np.zeros(len(rows), bool)
     if len(rows) >= 4:
-        inliers = cv2.estimateAffine2D(here, there, ransacReprojThreshold=LAYOUT_TOLERANCE, maxIters=200, refineIters=0)[1]
+        inliers = cv2.estimateAffine2D(
+            here, there, ransacReprojThreshold=LAYOUT_TOLERANCE, maxIters=200, refineIters=0
+        )[1]
         agree = inliers.ravel() > 0
     return PatchMatch(float(similarity[rows, columns][agree].sum()), here[agree], there[agree])

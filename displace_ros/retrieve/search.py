@@ -21,7 +21,15 @@ MIN_PATCH_SCORE = 8.0
 class Search:
     """The masks are the references that the recent past, odometry and the satellite fix each leave in play."""
 
-    def __init__(self, place_map: PlaceMap, query: View, seen: Description, older: np.ndarray, reachable: np.ndarray, near: np.ndarray) -> None:
+    def __init__(
+        self,
+        place_map: PlaceMap,
+        query: View,
+        seen: Description,
+        older: np.ndarray,
+        reachable: np.ndarray,
+        near: np.ndarray,
+    ) -> None:
         self._map, self._catalogue, self._rows = place_map, place_map.catalogue, place_map.catalogue.rows
         self._query, self._descriptor = query, seen.descriptor
         self._patches = Patches.of(seen.tokens, query.fixed)
@@ -36,7 +44,11 @@ class Search:
         taken = np.zeros(len(self._rows), bool)
         while len(found) < MAX_CANDIDATES:
             # Rivals join in once they have been matched, and the last seat is kept for the followed area.
-            left = {row for row in shortlist | self._matches.keys() if not taken[row] and self._match(row).score >= MIN_PATCH_SCORE}
+            left = {
+                row
+                for row in shortlist | self._matches.keys()
+                if not taken[row] and self._match(row).score >= MIN_PATCH_SCORE
+            }
             if not left:
                 break
             seated = (left & followed or left) if len(found) == MAX_CANDIDATES - 1 else left
@@ -45,7 +57,11 @@ class Search:
             taken |= area
             if self._near[row] and self._has_left(row):
                 # One that an earlier candidate beats by far needs no rivals of its own.
-                beaten_by = [c.patch_score for c in found if c.view.session == self._rows["session"][row] and c.patch_score > 1.5 * match.score]
+                beaten_by = [
+                    c.patch_score
+                    for c in found
+                    if c.view.session == self._rows["session"][row] and c.patch_score > 1.5 * match.score
+                ]
                 background = beaten_by[0] if beaten_by and self._reachable.all() else self._background(row, area)
                 found.append(Candidate(self._view(row), match.score, background, match.warp()))
         return tuple(found)
@@ -55,7 +71,9 @@ class Search:
         # Keyframes in the query's own light look the most like it, and would crowd out those of another day.
         rows = {*self._nearest(allowed & ~own, size)}
         rows |= {*self._nearest(allowed & own, (size + 1) // 2 if rows else size)}
-        return rows | {*self._nearest(self._older & ~self._reachable & self._near, 1)}  # So that odometry is seen to refuse.
+        return rows | {
+            *self._nearest(self._older & ~self._reachable & self._near, 1)
+        }  # So that odometry is seen to refuse.
 
     def _followed(self, size: int, follow: View | None) -> set[int]:
         if follow is None:
@@ -108,6 +126,8 @@ class Search:
 
     def _match(self, row: int) -> PatchMatch:
         if row not in self._matches:
-            patches = Patches.of(self._map.file.tokens(int(self._rows["id"][row])), self._map.fixed(int(self._rows["session"][row])))
+            patches = Patches.of(
+                self._map.file.tokens(int(self._rows["id"][row])), self._map.fixed(int(self._rows["session"][row]))
+            )
             self._matches[row] = match_patches(self._patches, patches)
         return self._matches[row]

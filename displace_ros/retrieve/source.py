@@ -3,7 +3,7 @@
 import numpy as np
 
 from displace_ros.geometry import distance_m, inverse
-from displace_ros.inputs.thumbnail import RecentScenes, Thumbnail
+from displace_ros.inputs.thumbnail import STILL_SHIFT, RecentScenes, Thumbnail
 from displace_ros.results import Candidate
 from displace_ros.retrieve.catalogue import AREA_STEPS
 from displace_ros.retrieve.fixed_region import SIZE, FixedRegion, mask_at
@@ -11,7 +11,6 @@ from displace_ros.view import View, spot
 
 SAME_SCENE = 0.55
 """A step lasts while patches are this like those at the same position in its first keyframe."""
-STILL_SHIFT = 0.003
 
 
 class Source:

@@ -7,6 +7,8 @@ from displace_ros.view import View
 
 SURE = math.log(99)
 MAX_STANDING = 2.5
+MAX_PATCH_SCORE = 80
+"""Beyond it the layout is simply the same, and chance breeds no further inliers."""
 TRACK_STEPS = 5
 
 
@@ -26,7 +28,12 @@ class Measurement:
 
     @property
     def features(self) -> tuple[float, ...]:
-        values = min(self.standing, MAX_STANDING), self.support + 3, self.patch_score, self.texture + 10
+        values = (
+            min(self.standing, MAX_STANDING),
+            self.support + 3,
+            min(self.patch_score, MAX_PATCH_SCORE),
+            self.texture + 10,
+        )
         return tuple(map(math.log, values))
 
 

@@ -76,7 +76,9 @@ class Keypoints:
         if "levelled" not in self._derived:
             grey = cv2.GaussianBlur(self.stored.astype(np.float32), (5, 5), 0.8)
             detail = grey - cv2.blur(grey, (17, 17))
-            self._derived["levelled"] = cv2.convertScaleAbs(detail / (cv2.blur(np.abs(detail), (17, 17)) + 1), alpha=30, beta=128)
+            self._derived["levelled"] = cv2.convertScaleAbs(
+                detail / (cv2.blur(np.abs(detail), (17, 17)) + 1), alpha=30, beta=128
+            )
         return self._derived["levelled"]
 
     def describe(self, roll_rad: float) -> np.ndarray:
@@ -95,8 +97,12 @@ class Keypoints:
 
         on_grid = ((self.points + 0.5) / self.px_per_patch - 0.5).astype(np.float32)[None]
         tokens = self.view.content.tokens.astype(np.float32)
-        context = cv2.remap(tokens, on_grid[..., 0], on_grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
-        return np.hstack([_scaled(shape - shape.mean(axis=1, keepdims=True), 1 - TOKEN_SHARE), _scaled(context, TOKEN_SHARE)])
+        context = cv2.remap(
+            tokens, on_grid[..., 0], on_grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+        )[0]
+        return np.hstack(
+            [_scaled(shape - shape.mean(axis=1, keepdims=True), 1 - TOKEN_SHARE), _scaled(context, TOKEN_SHARE)]
+        )
 
 
 def _scaled(rows: np.ndarray, weight: float) -> np.ndarray:

@@ -15,9 +15,14 @@ AGREE_M, AGREE_DEG = 0.3, 8.0
 
 def localize(pairs: Pairs, query: View, candidate: Candidate, params: VerifierParams) -> Pose | None:
     """Return map_T_camera. Each keyframe gives an opinion, and their scatter shows how good the map's poses are."""
-    views, opinions = (candidate.view, *candidate.neighbours), []
+    views = (candidate.view, *candidate.neighbours)
+    opinions: list[Pose] = []
     for view in views:
-        if len(opinions) < OPINIONS and view.map_T_camera is not None and (pose := pairs.metric_pose(query, view, views, params)):
+        if (
+            len(opinions) < OPINIONS
+            and view.map_T_camera is not None
+            and (pose := pairs.metric_pose(query, view, views, params))
+        ):
             opinions.append(between(view.map_T_camera, pose, np.eye(4)))
     agreeing = max(([other for other in opinions if _agree(one, other)] for one in opinions), key=len, default=[])
     return _fuse(agreeing) if 2 * len(agreeing) > len(opinions) else None

@@ -54,9 +54,15 @@ class Matches:
     def partial(self) -> bool:
         """Whether a small part of the picture matches so well that, were this the same place, the rest would too."""
         regions = _cells(self.query.points, REGION_PX)
-        corners, inliers = np.bincount(regions), np.bincount(regions[self.query_indices], minlength=regions.max(initial=-1) + 1)
+        corners, inliers = (
+            np.bincount(regions),
+            np.bincount(regions[self.query_indices], minlength=regions.max(initial=-1) + 1),
+        )
         clear = (inliers >= 4) & (inliers >= 0.4 * corners)
-        return bool(inliers[clear].sum() > 0.6 * len(self) and np.sum((inliers >= 2)[regions] & self.in_view) < 0.5 * self.in_view.sum())
+        return bool(
+            inliers[clear].sum() > 0.6 * len(self)
+            and np.sum((inliers >= 2)[regions] & self.in_view) < 0.5 * self.in_view.sum()
+        )
 
 
 def _cells(points: np.ndarray, size_px: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A camera's pose from 3D points and the rays on which it sees them."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -8,7 +10,7 @@ from displace_ros.geometry import distance_m, inverse, rigid, skew, transform
 from displace_ros.params import VerifierParams
 from displace_ros.results import Pose, PoseKind
 from displace_ros.verify.structure import Structure
-from displace_ros.verify.uncertainty import fit_covariance, nudged, sigmas
+from displace_ros.verify.uncertainty import fit_covariance, hidden_error_px, nudged, sigmas
 
 NOISE_PX = 0.7
 MIN_INLIER_SHARE = 0.5
@@ -43,10 +45,16 @@ def metric_pose(structure: Structure, rays: np.ndarray, focal_px: float, params:
     covariance[:3, :3] += structure.scale_sigma**2 * np.outer(own_T_camera[:3, 3], own_T_camera[:3, 3])
     pose = Pose(own_T_camera, covariance, PoseKind.METRIC, count)
     sigma_m, sigma_deg = sigmas(pose)
-    return pose if sigma_m < MAX_SIGMA_M + MAX_SIGMA_SHARE * distance_m(own_T_camera) and sigma_deg < MAX_SIGMA_DEG else None
+    if not (sigma_m < MAX_SIGMA_M + MAX_SIGMA_SHARE * distance_m(own_T_camera) and sigma_deg < MAX_SIGMA_DEG):
+        return None
+    hidden_rad = hidden_error_px(rays[agree], residuals[agree]) / focal_px
+    hidden = np.repeat([hidden_rad * np.median(structure.points[agree, 2]), hidden_rad], 3)
+    return replace(pose, covariance=covariance + np.diag(hidden**2))
 
 
-def _linearise(own_T_camera: np.ndarray, structure: Structure, rays: np.ndarray, focal_px: float) -> tuple[np.ndarray, np.ndarray]:
+def _linearise(
+    own_T_camera: np.ndarray, structure: Structure, rays: np.ndarray, focal_px: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the reprojection errors (n, 2) and their derivatives by a nudge (n, 2, 6).
 
     Both are shrunk along the direction in which an error of a point's depth would move it.

@@ -48,7 +48,9 @@ class Pairs:
     def metric_pose(self, query: View, match: View, others: tuple[View, ...], params: VerifierParams) -> Pose | None:
         """Return match_T_query. `others` are posed keyframes to triangulate with."""
         neighbours = [view for view in others if view is not match]
-        return scaled_pose(self.matches(query, match), lambda: [self.matches(view, match) for view in neighbours], params)
+        return scaled_pose(
+            self.matches(query, match), lambda: [self.matches(view, match) for view in neighbours], params
+        )
 
     def best_pose(self, query: View, candidate: Candidate, params: VerifierParams) -> Pose | None:
         if query.camera is None or candidate.view.camera is None:

@@ -52,5 +52,7 @@ def _solve(matches: Matches, camera: Camera, structure: Structure | None, params
         return None
     found = follow_into_query(matches, structure.pixels)
     seen = np.isfinite(found[:, 0])
-    structure = replace(structure, pixels=structure.pixels[seen], points=structure.points[seen], depth_sigma=structure.depth_sigma[seen])
+    structure = replace(
+        structure, pixels=structure.pixels[seen], points=structure.points[seen], depth_sigma=structure.depth_sigma[seen]
+    )
     return metric_pose(structure, camera.rays(found[seen]), camera.fx, params)

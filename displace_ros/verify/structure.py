@@ -11,9 +11,9 @@ from displace_ros.verify.alignment import follow_into_query
 from displace_ros.verify.keypoints import Keypoints
 from displace_ros.verify.matching import Matches
 
-MEASURED_SIGMA = 0.01
+MEASURED_SIGMA = 0.005
 """Of a depth camera's or a landmark's distance, as a share of it."""
-TRIANGULATED_SIGMA = 0.02
+TRIANGULATED_SIGMA = 0.01
 """Of the odometry's baseline, likewise."""
 MIN_PARALLAX_DEG = 1.5
 MAX_EPIPOLAR_PX = 2.5
@@ -73,8 +73,13 @@ def triangulated_structure(camera: Camera, pixels: np.ndarray, neighbours: Seque
         better = (depths > 0) & (there[:, 2] > 0) & (error_px < MAX_EPIPOLAR_PX) & (parallax > widest[seen])
         depth_m[seen[better]], widest[seen[better]] = depths[better], parallax[better]
     known = depth_m > 0
-    sigma = 0.5 / (camera.fx * widest[known])
-    return Structure(pixels[known], (rays * depth_m[:, None])[known], sigma, TRIANGULATED_SIGMA + float(np.median(sigma) if known.any() else 0))
+    sigma = 0.3 / (camera.fx * widest[known])
+    return Structure(
+        pixels[known],
+        (rays * depth_m[:, None])[known],
+        sigma,
+        TRIANGULATED_SIGMA + float(np.median(sigma) if known.any() else 0),
+    )
 
 
 def triangulate(other_T_own: np.ndarray, rays: np.ndarray, other_rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

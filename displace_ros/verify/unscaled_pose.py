@@ -21,7 +21,9 @@ NO_PARALLAX_PX = 1.2
 EPIPOLAR_PX = 1.0
 
 
-def unscaled_pose(match_rays: np.ndarray, query_rays: np.ndarray, focal_px: float, params: VerifierParams) -> Pose | None:
+def unscaled_pose(
+    match_rays: np.ndarray, query_rays: np.ndarray, focal_px: float, params: VerifierParams
+) -> Pose | None:
     """Return match_T_query, or None where the rays allow more than one."""
     needed = max(params.min_pose_inliers, MIN_INLIER_SHARE * len(match_rays))
     if len(match_rays) < needed:
@@ -56,7 +58,9 @@ def _pure_rotation(match_rays: np.ndarray, query_rays: np.ndarray, focal_px: flo
     if agree.mean() < 0.85:
         return None
     covariance = UNKNOWN_VARIANCE * np.eye(6)
-    covariance[3:, 3:] = fit_covariance(focal_px * skew(there[agree]).reshape(-1, 3), residuals[agree], int(agree.sum()))
+    covariance[3:, 3:] = fit_covariance(
+        focal_px * skew(there[agree]).reshape(-1, 3), residuals[agree], int(agree.sum())
+    )
     # A small step sideways passes for a turn: it hides behind the parallax that the points' spread would show.
     covariance[3:, 3:] += np.eye(3) * (np.median(errors_px) / (focal_px * there[agree].var(axis=0).sum())) ** 2
     pose = Pose(rigid(rotation, [0, 0, 0]), covariance, PoseKind.ROTATION, int(agree.sum()))
@@ -83,7 +87,11 @@ def _refine(start: np.ndarray, match_rays: np.ndarray, query_rays: np.ndarray, f
         pose = nudged(start, basis @ change)
         essential = skew(pose[:3, 3]) @ pose[:3, :3]
         lines, back = query_rays @ essential.T, match_rays @ essential
-        return np.asarray(focal_px * (match_rays * lines).sum(axis=1) / np.sqrt((lines[:, :2] ** 2 + back[:, :2] ** 2).sum(axis=1) + 1e-18))
+        return np.asarray(
+            focal_px
+            * (match_rays * lines).sum(axis=1)
+            / np.sqrt((lines[:, :2] ** 2 + back[:, :2] ** 2).sum(axis=1) + 1e-18)
+        )
 
     fit = least_squares(sampson_px, np.zeros(5), loss="cauchy", f_scale=EPIPOLAR_PX, max_nfev=12)
     pose = nudged(start, basis @ fit.x)

@@ -1,0 +1,36 @@
+# colcon builds the whole package from this file. setup.py runs it too, for the messages alone.
+cmake_minimum_required(VERSION 3.21)
+project(displace_ros C CXX)
+
+set(message_packages std_msgs geometry_msgs sensor_msgs)
+foreach(package ament_cmake ament_cmake_python rosidl_default_generators ${message_packages})
+  find_package(${package} REQUIRED)
+endforeach()
+include(cmake/ros_wheels.cmake)
+
+if(DISPLACE_WHEEL)
+  set(CMAKE_INSTALL_RPATH "$ORIGIN")
+endif()
+
+file(GLOB interfaces RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS msg/*.msg srv/*.srv)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES ${message_packages})
+
+if(DISPLACE_WHEEL)
+  # The middleware opens these by bare name, which inside site-packages works only once they are loaded.
+  set(module ${PROJECT_NAME}_s__rosidl_typesupport_c)
+  if(TARGET ${module})
+    target_link_options(${module} PRIVATE "LINKER:--no-as-needed")
+    target_link_libraries(${module} PRIVATE
+      ${PROJECT_NAME}__rosidl_typesupport_fastrtps_c ${PROJECT_NAME}__rosidl_typesupport_introspection_c)
+  endif()
+endif()
+
+# rosidl has already called ament_python_install_package() with this name.
+install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
+  PATTERN "__pycache__" EXCLUDE PATTERN "*.so" EXCLUDE PATTERN "msg" EXCLUDE PATTERN "srv" EXCLUDE)
+install(PROGRAMS scripts/place_recognizer scripts/geometric_verifier scripts/displace DESTINATION lib/${PROJECT_NAME})
+install(PROGRAMS scripts/displace DESTINATION bin)
+install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME})
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

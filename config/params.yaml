@@ -1,0 +1,83 @@
+# Written by `displace params`. Copy it, and keep the lines that you change.
+/**/place_recognizer:
+  ros__parameters:
+    # The most that odometry is off, as a share of the path driven; 1 turns the check off
+    odometry_drift: 0.1
+    # How far apart two views of one place may be, beyond that
+    odometry_slack_m: 1.5
+    # Messages that may wait for a node; beyond it the oldest is dropped
+    queue_size: 8
+    # The map to create or extend; if empty, the map lives in memory
+    map_file: ""
+    # In localization the map is only read
+    mode: "mapping"
+    # The most recent keyframes of a session that cannot be a match
+    min_loop_gap: 30
+    # Keyframes that the search hands to the rerank
+    shortlist_size: 6
+    # A picture that is black where the camera should not look
+    mask_file: ""
+    # A satellite fix that is less sure than this is ignored
+    max_fix_sigma_m: 50.0
+    # The least time between keyframes picked from a stream
+    keyframe_period_s: 0.2
+    # With odometry, the distance that makes a new keyframe
+    keyframe_distance_m: 0.3
+    # With odometry, the turn that makes a new keyframe
+    keyframe_angle_deg: 10.0
+    # Without odometry, the scene's shift that does, in picture widths; 0 takes every picture
+    keyframe_shift: 0.03
+    # Whether pictures are undistorted; auto: rectified if stereo, or if the topic's name has `rect`
+    pictures: "auto"
+    # Where the network runs; auto: CUDA if there is one
+    device: "auto"
+    # On the CPU; auto: int8 on x86, else fp32
+    precision: "auto"
+    # CPU threads for the network
+    threads: 1
+    # A folder with the backbone's model.safetensors; if empty, it is downloaded once
+    weights_dir: ""
+    # A file from `displace train vocabulary`; if empty, the shipped one
+    vocabulary: ""
+    # The robot's frame, whose pose localization publishes
+    base_frame: "base_link"
+    # The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static
+    # base_T_camera: []
+    # The pictures (Image or CompressedImage)
+    image_topic: ""
+    # Their CameraInfo
+    camera_info_topic: ""
+    # Depth (Image or CompressedImage)
+    depth_topic: ""
+    # The depth's CameraInfo, if it is in another frame
+    depth_camera_info_topic: ""
+    # The right pictures of a rectified pair
+    right_image_topic: ""
+    # Their CameraInfo, whose P holds the baseline
+    right_camera_info_topic: ""
+    # Odometry
+    odom_topic: ""
+    # NavSatFix
+    fix_topic: ""
+    # The host's sparse 3D points (PointCloud2)
+    landmarks_topic: ""
+    # The host's optimised trajectory of the base (Path)
+    path_topic: ""
+/**/geometric_verifier:
+  ros__parameters:
+    # The most that odometry is off, as a share of the path driven; 1 turns the check off
+    odometry_drift: 0.1
+    # How far apart two views of one place may be, beyond that
+    odometry_slack_m: 1.5
+    # Messages that may wait for a node; beyond it the oldest is dropped
+    queue_size: 8
+    # The confidence that a loop needs: lower for recall, higher for caution
+    min_score: 0.99
+    # Keypoint matches that RANSAC must confirm on every loop
+    min_inliers: 10
+    # Points that must agree on a pose
+    min_pose_inliers: 20
+    # Reprojection error of such a point, in the stored picture
+    max_error_px: 3.0
+    # The frame_id of relocalized poses
+    map_frame: "map"

@@ -1,0 +1,3 @@
+from displace_ros.cli.main import main
+
+main()
