@@ -31,6 +31,7 @@ install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_
 install(PROGRAMS scripts/place_recognizer scripts/geometric_verifier scripts/displace DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/displace DESTINATION bin)
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME})
+install(FILES ${PROJECT_NAME}/ros/fastdds_images.xml DESTINATION share/${PROJECT_NAME}/config)
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

@@ -99,7 +99,7 @@ setup(
     license="MIT",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"], exclude=[f"{NAME}.msg", f"{NAME}.srv"]),
-    package_data={"": ["*.safetensors", "*.sql", "py.typed"]},
+    package_data={"": ["*.safetensors", "*.sql", "*.xml", "py.typed"]},
     setup_requires=BUILD_TOOLS if WITH_MESSAGES else [],
     install_requires=Path("requirements.txt").read_text().split(),
     extras_require={
@@ -112,6 +112,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/config", [f"{NAME}/ros/fastdds_images.xml"]),
         (f"lib/{NAME}", glob("scripts/*")),
         *[(f"share/{NAME}/{folder}", glob(f"{folder}/*.*")) for folder in ("launch", "config", "msg", "srv")],
     ],

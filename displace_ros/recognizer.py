@@ -17,7 +17,7 @@ from displace_ros.maps.map_file import MapFile
 from displace_ros.maps.payload import Encoded
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.params import RecognizerParams
-from displace_ros.results import Candidates, Loop, Purpose, Reason
+from displace_ros.results import MIN_STANDING_ON_TRACK, Candidate, Candidates, Loop, Purpose, Reason
 from displace_ros.retrieve.search import Search
 from displace_ros.retrieve.source import Source
 from displace_ros.trajectory import Trajectory
@@ -142,6 +142,11 @@ class PlaceRecognizer:
             fixed=source.fixed,
         )
 
+    def _needs_neighbours(self, query: View, candidate: Candidate) -> bool:
+        """They give scale where there is no depth, and second opinions on a pose in the map."""
+        loop_with_depth = query.session in self.map.sessions and candidate.view.content.depth_png
+        return query.camera is not None and candidate.standing >= MIN_STANDING_ON_TRACK and not loop_with_depth
+
     def _fix(self, keyframe: Keyframe) -> Fix | None:
         return keyframe.fix if keyframe.fix and keyframe.fix.sigma_m <= self.params.max_fix_sigma_m else None
 
@@ -153,6 +158,7 @@ class PlaceRecognizer:
         catalogue = self.map.catalogue
         search = Search(self.map, query, seen, older, catalogue.reachable(query, self.params), catalogue.near(fix))
         candidates = search.candidates(self.params.shortlist_size, follow)
-        if query.camera:
-            candidates = tuple(map(search.with_neighbours, candidates))
+        candidates = tuple(
+            search.with_neighbours(one) if self._needs_neighbours(query, one) else one for one in candidates
+        )
         return Candidates(query, candidates, map_frame=self.map.main_frame)

@@ -9,6 +9,8 @@ from displace_ros.view import View
 
 UNRIVALLED = 1.6
 """The standing of a candidate that has no rival: neither for it nor against it."""
+MIN_STANDING, MIN_STANDING_ON_TRACK = 1.15, 0.9
+"""Below these a candidate does not deserve keypoints."""
 
 
 class Reason(str, Enum):

@@ -7,18 +7,29 @@ import numpy as np
 from displace_ros import odometry
 from displace_ros.geometry import inverse
 from displace_ros.params import VerifierParams
-from displace_ros.results import Candidate, Candidates, Judgement, Pose, Purpose, Reason, Verdict
+from displace_ros.results import (
+    MIN_STANDING,
+    MIN_STANDING_ON_TRACK,
+    Candidate,
+    Candidates,
+    Judgement,
+    Pose,
+    Purpose,
+    Reason,
+    Verdict,
+)
 from displace_ros.verify.evidence import SURE, Measurement, Rule, Tracks, confidence
 from displace_ros.verify.localization import localize
 from displace_ros.verify.pairs import Pairs
 from displace_ros.verify.uncertainty import between, mahalanobis_squared
 from displace_ros.view import View
 
-MIN_STANDING, MIN_STANDING_ON_TRACK = 1.15, 0.9
-"""Below these a candidate does not deserve keypoints."""
 ALIKE_PATCH_SCORE = 60
 """A candidate this alike that does not stand out has a twin."""
-TWIN_SUPPORT = 0.7
+TWIN_PATCH_SCORE, TWIN_SUPPORT = 0.35, 0.6
+"""A twin has these shares of a candidate's; less than all, because its keyframes were taken at other spots."""
+ON_TRACK = 3.0
+"""A prior above this lets a match through that would not start a track."""
 SAME_POSE_CHI2 = 22.5
 """99.9% of a six-dimensional error."""
 
@@ -79,7 +90,7 @@ class GeometricVerifier:
         return history
 
     def _judge(self, found: Candidates, candidate: Candidate, prior: float, history: _History) -> Judgement:
-        query, match, on_track = found.query, candidate.view, prior >= SURE
+        query, match, on_track = found.query, candidate.view, prior > ON_TRACK
         if odometry.contradicts(query, match, history.last_loop, self.params):
             return Judgement(match, Reason.ODOMETRY)
         if candidate.standing < (MIN_STANDING_ON_TRACK if on_track else MIN_STANDING):
@@ -92,7 +103,8 @@ class GeometricVerifier:
             return Judgement(match, Reason.GEOMETRY, inliers=measured.inliers)
         if measured.partial and not on_track:
             return Judgement(match, Reason.PARTIAL, inliers=measured.inliers)
-        log_odds = prior + self._rule.evidence(measured)
+        evidence = self._rule.evidence(measured)
+        log_odds = prior + evidence
         sure = confidence(log_odds) >= self.params.min_score
         if (sure or log_odds >= SURE) and not on_track and self._has_twin(found, candidate, measured, history):
             return Judgement(match, Reason.AMBIGUOUS, inliers=measured.inliers)
@@ -100,17 +112,17 @@ class GeometricVerifier:
         pose = self._pairs.best_pose(query, candidate, self.params) if sure else None
         if pose and odometry.contradicts_pose(query, match, pose, self.params):
             return Judgement(match, Reason.ODOMETRY, inliers=measured.inliers)
-        history.tracks.add(query, match, log_odds)
+        history.tracks.add(query, match, evidence, log_odds)
         return Judgement(
             match, Reason.ACCEPTED if sure else Reason.EVIDENCE, confidence(log_odds), measured.inliers, pose
         )
 
     def _has_twin(self, found: Candidates, candidate: Candidate, measured: Measurement, history: _History) -> bool:
-        """Whether keypoints confirm another place of the same session about as well."""
+        """Whether keypoints confirm another place about as well. A session that is not joined may show the same one."""
         return any(
             other is not candidate
-            and other.view.session == candidate.view.session
-            and other.patch_score > 0.5 * candidate.patch_score
+            and other.view.map_frame == candidate.view.map_frame
+            and other.patch_score > TWIN_PATCH_SCORE * candidate.patch_score
             and not odometry.contradicts(found.query, other.view, history.last_loop, self.params)
             and self._pairs.measure(found.query, other).support > TWIN_SUPPORT * measured.support
             for other in found.candidates

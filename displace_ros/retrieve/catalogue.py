@@ -57,11 +57,13 @@ class Catalogue:
     def area(self, index: int, steps: int = AREA_STEPS) -> np.ndarray:
         """The references around this one, on its own visit and on every visit that loops have tied to it."""
         rows, centre = self.rows, self.rows[index]
-        tied = (abs(rows["place"] - centre["place"]) <= steps) | (abs(rows["spot"] - centre["spot"]) <= steps)
-        # A visit's first keyframes, and its misses, have no loop; they belong with the keyframes beside them.
-        beside = np.unique(rows["spot"][tied & (rows["place"] != rows["spot"])])[:, None] + np.arange(-3, 4)
-        loose = (rows["place"] == rows["spot"]) & np.isin(rows["spot"], beside)
-        return np.asarray(tied | loose | (self.distances_m(index) < SAME_SPOT_M))
+        apart = np.minimum(abs(rows["place"] - centre["place"]), abs(rows["spot"] - centre["spot"]))
+        # What came just before and after on those visits belongs here too, though it has no loop, or one to the
+        # other end of a lap.
+        beside = np.isin(rows["spot"], np.unique(rows["spot"][apart <= steps // 2])[:, None] + np.arange(-3, 4))
+        return np.asarray(
+            (apart <= steps) | np.isin(rows["place"], rows["place"][beside]) | (self.distances_m(index) < SAME_SPOT_M)
+        )
 
     def distances_m(self, index: int) -> np.ndarray:
         """From this reference to each other one; NaN where no common frame tells."""

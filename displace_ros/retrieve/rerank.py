@@ -32,6 +32,12 @@ class PatchMatch:
     query_centres: np.ndarray
     match_centres: np.ndarray
 
+    @property
+    def nearness(self) -> float:
+        """The score, less what a difference in zoom shows: one camera stands well behind the other."""
+        spreads = self.query_centres.var(axis=0).sum(), self.match_centres.var(axis=0).sum()
+        return float(self.score * (min(spreads) / max(*spreads, 1e-6)) ** 0.5)
+
     def warp(self) -> np.ndarray:
         """The shift, turn and scale that best take the query's grid to the match's."""
         found = cv2.estimateAffinePartial2D(

@@ -16,6 +16,9 @@ MAX_NEIGHBOURS = 3
 RIVALS = 4
 FOLLOW_STEPS = 4
 MIN_PATCH_SCORE = 8.0
+FOLLOWED_APPEAL = 1.2
+REVISIT_APPEAL = 0.6
+"""A loop to a place's first visit cancels the most drift, so a later one must match clearly better."""
 
 
 class Search:
@@ -53,7 +56,9 @@ class Search:
                 break
             seated = (left & followed or left) if len(found) == MAX_CANDIDATES - 1 else left
             row = max(sorted(seated), key=lambda row: self._match(row).score)
-            area, match = self._catalogue.area(row), self._match(row)
+            area = self._catalogue.area(row)
+            row = max((other for other in sorted(left) if area[other]), key=lambda other: self._appeal(other, followed))
+            match = self._match(row)
             taken |= area
             if self._near[row] and self._has_left(row):
                 # One that an earlier candidate beats by far needs no rivals of its own.
@@ -65,6 +70,12 @@ class Search:
                 background = beaten_by[0] if beaten_by and self._reachable.all() else self._background(row, area)
                 found.append(Candidate(self._view(row), match.score, background, match.warp()))
         return tuple(found)
+
+    def _appeal(self, row: int, followed: set[int]) -> float:
+        revisit = self._rows["place"][row] != self._rows["spot"][row]
+        return (
+            self._match(row).nearness * (REVISIT_APPEAL if revisit else 1) * (FOLLOWED_APPEAL if row in followed else 1)
+        )
 
     def _shortlist(self, size: int) -> set[int]:
         allowed, own = self._older & self._reachable & self._near, self._rows["session"] == self._query.session
@@ -87,7 +98,7 @@ class Search:
             return True
         since = (self._rows["session"] == self._query.session) & (np.arange(len(self._rows)) >= row)
         alike = self._nearest(since, int(since.sum()))
-        return list(alike).index(row) <= len(alike) / 2
+        return list(alike).index(row) <= 1 + len(alike) / 4
 
     def _background(self, row: int, area: np.ndarray) -> float:
         """The score of the best other places of the same session, which were seen in the same light."""

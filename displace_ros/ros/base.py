@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 from displace_ros.errors import DisplaceError, ParameterError
 from displace_ros.param_files import ALL_FIELDS, ROS_OWN, allowed, bounds
 from displace_ros.params import P, check_names
+from displace_ros.ros.dds import make_room_for_pictures
 from displace_ros.ros.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -102,6 +103,7 @@ class _RosHandler(logging.Handler):
 
 def run(make_node: Callable[[], StageNode[Any]]) -> None:
     """Spin until Ctrl-C or SIGTERM. The context outlives the worker, so that its last message goes out."""
+    make_room_for_pictures()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -21,6 +21,7 @@ from displace_ros import msg
 from displace_ros.errors import DisplaceError
 from displace_ros.keyframe import Keyframe
 from displace_ros.ros import convert
+from displace_ros.ros.dds import make_room_for_pictures
 
 _HEARD = {"verdicts": msg.Verdict, "loop_closures": msg.LoopClosure, "relocalized_pose": PoseWithCovarianceStamped}
 
@@ -47,6 +48,7 @@ class Rig:
         os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         if os.environ.get("ROS_DISTRO") == "humble":
             os.environ["ROS_LOCALHOST_ONLY"] = "1"
+        make_room_for_pictures()
         with ExitStack() as stack:
             context = rclpy.Context()
             context.init()

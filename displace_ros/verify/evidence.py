@@ -51,6 +51,8 @@ class Rule:
     """Taken off an unconfirmed track at each step: a look-alike's frames err together, so weak ones never add up."""
     trust: float = 8.0
     """The highest prior that a confirmed track gives: the routes may part at any step."""
+    recovery: float = 1.5
+    """Regained at each confirmed step, so that a run of chance matches drains a track."""
     fade: float = 0.5
     """Lost for each step without a match."""
 
@@ -66,6 +68,7 @@ class _Sighting:
     query_spot: int
     match_spot: int
     match_place: int
+    evidence: float
     log_odds: float
 
 
@@ -85,14 +88,18 @@ class Tracks:
             jump = min(abs(match.spot - seen.match_spot), abs(match.place - seen.match_place))
             doubt = max(jump - max(steps, 1) - 1, 0) + rule.fade * max(steps - 1, 0)
             if seen.log_odds >= SURE:
-                best = max(best, min(seen.log_odds + rule.discount, rule.trust) - doubt)
+                # Where matching has been easy, a weak match means that the routes have parted, not that it is dark.
+                trust = rule.trust - min(max(seen.evidence - SURE, 0), SURE) / 2
+                best = max(best, min(seen.log_odds + rule.recovery, trust) - doubt)
             elif steps and match.spot != seen.match_spot:  # Only a new view of a new place is new evidence.
                 best = max(best, seen.log_odds - rule.discount - doubt)
         return best
 
-    def add(self, query: View, match: View, log_odds: float) -> None:
+    def add(self, query: View, match: View, evidence: float, log_odds: float) -> None:
         recent = [seen for seen in self._sightings[-200:] if query.spot - seen.query_spot <= TRACK_STEPS]
-        self._sightings = [*recent, _Sighting(query.spot, match.spot, match.place, log_odds)]
+        if log_odds >= SURE:  # The robot is in one place: where it may have been before no longer counts.
+            recent = []
+        self._sightings = [*recent, _Sighting(query.spot, match.spot, match.place, evidence, log_odds)]
 
 
 def confidence(log_odds: float) -> float:

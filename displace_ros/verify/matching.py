@@ -59,10 +59,19 @@ class Matches:
             np.bincount(regions[self.query_indices], minlength=regions.max(initial=-1) + 1),
         )
         clear = (inliers >= 4) & (inliers >= 0.4 * corners)
-        return bool(
-            inliers[clear].sum() > 0.6 * len(self)
-            and np.sum((inliers >= 2)[regions] & self.in_view) < 0.5 * self.in_view.sum()
-        )
+        if inliers[clear].sum() <= 0.6 * len(self):  # Nothing matches well, as at night, so gaps prove nothing.
+            return False
+        covered = np.sum((inliers >= 2)[regions] & self.in_view) / max(self.in_view.sum(), 1)
+        return bool(covered < 0.5 or (covered < 0.7 and self._is_flat()))
+
+    def _is_flat(self) -> bool:
+        firm = self.query.firm[self.query_indices]
+        if firm.sum() < 8:
+            return True
+        on_plane = cv2.findHomography(self.query_points[firm], self.match_points[firm], cv2.RANSAC, 3.0, maxIters=100)[
+            1
+        ]
+        return bool(on_plane.mean() > 0.8)
 
 
 def _cells(points: np.ndarray, size_px: int) -> np.ndarray:
