@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -107,10 +108,18 @@ def loops(verdicts):
     return [(verdict.query.id, verdict.loop.match.id) for verdict in verdicts if verdict.loop]
 
 
+class Error(NamedTuple):
+    metres: float
+    degrees: float
+
+    def __lt__(self, limits):
+        """Both must be under their limits."""
+        return self.metres < limits[0] and self.degrees < limits[1]
+
+
 def error(a_T_b, other):
-    """(metres, degrees)"""
     difference = inverse(a_T_b) @ other
-    return distance_m(difference), angle_deg(difference)
+    return Error(distance_m(difference), angle_deg(difference))
 
 
 def displace(*arguments, env=None):

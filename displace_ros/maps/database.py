@@ -21,6 +21,7 @@ class Database:
 
     def __init__(self, path: Path | None, access: Access, model: str | None) -> None:
         self.name = str(path or "the map in memory")
+        self._written = False
         with ExitStack() as stack, self.errors():
             self.sql = (
                 self._open(path.expanduser().resolve(), access, model, stack) if path else _create(":memory:", model)
@@ -48,9 +49,6 @@ class Database:
             self._refuse_unless_sound(reader, model)
         sql = stack.enter_context(closing(_connect(path, "ro" if access == "read" else "rw")))
         if access != "read":
-            # With a write-ahead log a commit needs no fsync to survive a kill, and readers never wait.
-            _set_journal(sql, "WAL")
-            sql.execute("PRAGMA synchronous = NORMAL")
             stack.callback(_fold_log_in, sql)
         return sql
 
@@ -81,8 +79,14 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self.errors(), self.sql:
-            yield self.sql
+        with self.errors():
+            if not self._written:  # Not sooner, so that a map that is refused while loading keeps every byte.
+                # With a write-ahead log a commit needs no fsync to survive a kill, and readers never wait.
+                _set_journal(self.sql, "WAL")
+                self.sql.execute("PRAGMA synchronous = NORMAL")
+                self._written = True
+            with self.sql:
+                yield self.sql
 
     def close(self) -> None:
         self._resources.close()

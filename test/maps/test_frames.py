@@ -1,0 +1,86 @@
+"""Which poses share an origin, and how they are revised."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from displace_ros.evaluation.scene import DUSK, camera_at
+from displace_ros.geometry import rigid
+from displace_ros.maps.feedback import LAG, Feedback
+from displace_ros.maps.map_file import MapFile
+from displace_ros.results import Loop, Reason
+from displace_ros.trajectory import Trajectory
+from support import error, feed, lap, recognizer, run, without
+
+ELSEWHERE = camera_at(50, -20, 70, roll_deg=10)
+
+
+def from_another_origin(keyframes):
+    return [replace(one, odom_T_camera=ELSEWHERE @ one.odom_T_camera) for one in keyframes]
+
+
+def stored(path):
+    with closing(MapFile(path)) as file:
+        return [view for view, _ in file.keyframes()]
+
+
+def test_sessions_share_no_frame_until_a_metric_loop_joins_them(tmp_path):
+    path, first, apart, bridge = tmp_path / "map.db", lap()[:10], lap()[22:32], lap(1.0, 0.3, DUSK, 1000)[5:27]
+    run(first, from_another_origin(apart), map_file=str(path))
+    assert [view.map_frame for view in stored(path)] == [1] * 10 + [2] * 10
+
+    def localize():
+        return run(without(lap(1.1, -0.2)[26:27], "odom_T_camera"), map_file=str(path), mode="localization")[0]
+
+    assert localize().reason is Reason.UNJOINED
+    run(from_another_origin(from_another_origin(bridge)), map_file=str(path))
+    for view, keyframe in zip(stored(path), [*first, *apart, *bridge], strict=True):
+        assert view.map_frame == 1 and error(view.map_T_camera, keyframe.odom_T_camera) < (0.15, 1)
+    assert error(localize().map_T_camera.matrix, lap(1.1, -0.2)[26].odom_T_camera) < (0.15, 1)
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_keyframes_follow_the_hosts_optimised_trajectory(tmp_path, joined):
+    true = lap(1.0, 0.3, DUSK, 1000)[:14]
+    drifting = [
+        replace(one, odom_T_camera=rigid(np.eye(3), [0, 0.04 * i, 0]) @ one.odom_T_camera) for i, one in enumerate(true)
+    ]
+    host = from_another_origin if joined else list
+    with closing(recognizer(map_file=str(tmp_path / "map.db"))) as places:
+        if joined:
+            feed(places, lap()[:14])
+            places.new_session()
+        feed(places, host(drifting[:13]))
+        places.follow(Trajectory((one.stamp_ns, one.odom_T_camera) for one in host(true[:12])))
+        feed(places, host(drifting[13:]))
+    views = stored(tmp_path / "map.db")[-14:]
+    off_m = [error(view.map_T_camera, one.odom_T_camera)[0] for view, one in zip(views, true, strict=True)]
+    assert off_m == pytest.approx([0] * 12 + [0.04, 0.08], abs=0.03)
+    assert all(
+        np.allclose(view.odom_T_camera, one.odom_T_camera) for view, one in zip(views, host(drifting), strict=True)
+    )
+
+
+class Ledger:
+    def __init__(self):
+        self.keyframes, self.closed = dict.fromkeys(range(99)), []
+
+    def close_loop(self, loop):
+        self.closed.append(loop.query)
+
+
+def test_a_verdict_applies_after_the_lag_however_early_it_came_and_a_late_one_is_counted():
+    ledger, counts = Ledger(), Counter()
+    feedback = Feedback(ledger, counts)
+    for id_ in range(10, 20):
+        feedback.apply_due()
+        assert ledger.closed == [early for early in range(11, id_ - LAG + 1)]
+        feedback.expect(id_)
+        if id_ > 10:
+            feedback.receive(id_, Loop(id_, 0, 1.0, 50))
+    for _ in range(2):
+        feedback.receive(10, Loop(10, 0, 1.0, 50))
+    assert ledger.closed.count(10) == 1 and counts == {"late_verdicts": 1}
