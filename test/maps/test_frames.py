@@ -77,7 +77,7 @@ def test_a_verdict_applies_after_the_lag_however_early_it_came_and_a_late_one_is
     feedback = Feedback(ledger, counts)
     for id_ in range(10, 20):
         feedback.apply_due()
-        assert ledger.closed == [early for early in range(11, id_ - LAG + 1)]
+        assert ledger.closed == list(range(11, id_ - LAG + 1))
         feedback.expect(id_)
         if id_ > 10:
             feedback.receive(id_, Loop(id_, 0, 1.0, 50))

@@ -43,7 +43,7 @@ def as_stereo(keyframe):
 def as_landmarks(keyframe):
     """Another detector's corners, most of which are not ours."""
     corners = cv2.FastFeatureDetector.create(30).detect(cv2.cvtColor(keyframe.image, cv2.COLOR_BGR2GRAY))
-    pixels = np.array([corner.pt for corner in corners])[:: max(len(corners) // 120, 1)] + [1, 2]
+    pixels = np.array([corner.pt for corner in corners])[:: max(len(corners) // 120, 1)] + np.array([1, 2])
     depth_m = keyframe.depth_m[pixels[:, 1].astype(int), pixels[:, 0].astype(int)]
     return replace(
         keyframe,
