@@ -9,8 +9,20 @@
     queue_size: 8
     # The map to create or extend; if empty, the map lives in memory
     map_file: ""
-    # In localization the map is only read
+    # Localization only reads the map; update localizes, and adds new looks of known places
     mode: "mapping"
+    # References that a place keeps, its whole first visit counting as one
+    max_references: 2
+    # Later visits' references are evicted to keep the map under this; 0 is no limit
+    max_map_mb: 0.0
+    # How a place's references rank it in the search
+    place_scoring: "best"
+    # For learned scoring: a file from `displace train displace`
+    place_model: ""
+    # The last query's share in the search, a moving average; 0.7 suits video
+    query_smoothing: 0.0
+    # Applied before describing; below 1 brightens. A map keeps the value that made it
+    gamma: 1.0
     # The most recent keyframes of a session that cannot be a match
     min_loop_gap: 30
     # Keyframes that the search hands to the rerank

@@ -54,7 +54,25 @@ class RecognizerParams(Params):
     """Of `place_recognizer`."""
 
     map_file: str = _fixed("", "The map to create or extend; if empty, the map lives in memory")
-    mode: Literal["mapping", "localization"] = _fixed("mapping", "In localization the map is only read")
+    mode: Literal["mapping", "localization", "update"] = _fixed(
+        "mapping", "Localization only reads the map; update localizes, and adds new looks of known places"
+    )
+    max_references: int = _live(
+        2, "References that a place keeps, its whole first visit counting as one", ge=1, le=1000
+    )
+    max_map_mb: float = _live(
+        0.0, "Later visits' references are evicted to keep the map under this; 0 is no limit", ge=0, le=1e9
+    )
+    place_scoring: Literal["best", "mean", "closed_form", "learned"] = _fixed(
+        "best", "How a place's references rank it in the search"
+    )
+    place_model: str = _fixed("", "For learned scoring: a file from `displace train displace`")
+    query_smoothing: float = _live(
+        0.0, "The last query's share in the search, a moving average; 0.7 suits video", ge=0, le=0.9
+    )
+    gamma: float = _fixed(
+        1.0, "Applied before describing; below 1 brightens. A map keeps the value that made it", ge=0.2, le=5
+    )
     min_loop_gap: int = _live(30, "The most recent keyframes of a session that cannot be a match", ge=0, le=10**9)
     shortlist_size: int = _live(6, "Keyframes that the search hands to the rerank", ge=1, le=100)
     mask_file: str = _fixed("", "A picture that is black where the camera should not look")

@@ -8,22 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from displace_ros.describe.describer import Describer, Description
-from displace_ros.errors import MapError
+from displace_ros.errors import DisplaceError, InputError, MapError
 from displace_ros.inputs.files import read_mask
+from displace_ros.inputs.quality import quality_features
 from displace_ros.inputs.thumbnail import Thumbnail
 from displace_ros.keyframe import Fix, Keyframe
+from displace_ros.maps.database import Access
+from displace_ros.maps.editor import Added, Editor
 from displace_ros.maps.feedback import Feedback
-from displace_ros.maps.map_file import MapFile
+from displace_ros.maps.keeper import Keeper
+from displace_ros.maps.map_file import MapFile, Reference
 from displace_ros.maps.payload import Encoded
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.params import RecognizerParams
-from displace_ros.results import MIN_STANDING_ON_TRACK, Candidate, Candidates, Loop, Purpose, Reason
+from displace_ros.results import Candidates, Loop, Purpose, Reason
+from displace_ros.retrieve.scoring import choose_scoring
 from displace_ros.retrieve.search import Search
 from displace_ros.retrieve.source import Source
 from displace_ros.trajectory import Trajectory
 from displace_ros.view import View, spot
 
 log = logging.getLogger(__name__)
+_ACCESS: dict[str, Access] = {"mapping": "create", "update": "write", "localization": "read"}
 
 
 class PlaceRecognizer:
@@ -31,54 +37,74 @@ class PlaceRecognizer:
 
     def __init__(self, params: RecognizerParams | None = None, describer: Describer | None = None) -> None:
         self.params = p = params or RecognizerParams()
-        self.mapping = p.mode == "mapping"
+        self.mapping, self._writes = p.mode == "mapping", p.mode != "localization"
         if not self.mapping and not p.map_file:
-            raise MapError("localization needs a map; set map_file")
+            raise MapError(f"{p.mode} needs a map; set map_file")
         self._user_mask = read_mask(Path(p.mask_file)) if p.mask_file else None
-        self.describer = describer or Describer.load(p.device, p.precision, p.threads, p.weights_dir, p.vocabulary)
+        self.describer = describer or Describer.from_params(p)
         log.info("describing with %s", self.describer.runtime.name)
-        file = MapFile(
-            Path(p.map_file) if p.map_file else None, "create" if self.mapping else "read", self.describer.model_id
-        )
+        file = MapFile(Path(p.map_file) if p.map_file else None, _ACCESS[p.mode], self.describer.model_id)
         try:
             self.map = PlaceMap(file)
-        except MapError:
+            choose_scoring(self.map, p)
+        except DisplaceError:
             file.close()
             raise
         self.counts: Counter[str] = Counter()
-        self._feedback = Feedback(self.map, self.counts)
+        self._keeper = Keeper(self.map)
+        self._feedback = Feedback(lambda loop: self._keeper.settle(loop, self.params), self.counts)
         self._sources: dict[str, Source] = {}
         self._session_names: dict[str, str] = {}
         self._unstored_session = max(self.map.sessions, default=0) + 1
-        self.next_id = file.next_keyframe if self.mapping else 0
+        self.next_id = file.next_keyframe if self._writes else 0
 
     def add(self, keyframe: Keyframe) -> Candidates:
         """Return the places that this keyframe may show, then remember it."""
         encoded = Encoded.of(keyframe)
         self._feedback.apply_due()
-        source = self._source(keyframe.source)
-        seen, moved = self._look(encoded, source)
+        source, thumbnail = self._source(keyframe.source), Thumbnail(encoded.image)
+        seen = self.describer.describe(encoded.image) if thumbnail.shows_something else None
+        moved = seen is not None and source.look(thumbnail, seen.tokens)
         source.drive(keyframe.odom_T_camera)
         query = self._query(keyframe, encoded, seen, source, self.next_id)
-        older = source.older(self.map.catalogue.rows, query.id, self.params.min_loop_gap)
-        found = self._search(query, seen, self._fix(keyframe), older, source.follow)
-        if self.mapping:
-            self.map.add(query, self._fix(keyframe), seen.descriptor if seen and moved else None)
+        older = source.older(self.map.catalogue.rows, query.id, self.params.min_loop_gap if self.mapping else None)
+        sought = source.smoothed(seen, self.params.query_smoothing) if seen else None
+        purpose = Purpose.MAPPING if self.mapping else Purpose.LOCALIZING
+        found = self._search(query, sought, keyframe, older, source.follow, purpose)
+        if self._writes:
+            reference = Reference(seen.descriptor, quality_features(thumbnail)) if seen and moved else None
+            self._keeper.take(query, self._fix(keyframe), reference, self.params)
             self._feedback.expect(query.id)
         source.pursue(found.candidates)
         self.counts.update(keyframes=1, unusable=int(seen is None))
         self.next_id += 1
-        purpose = Purpose.MAPPING if self.mapping else Purpose.LOCALIZING
-        return replace(found, purpose=purpose, at_rest=not moved, base_T_camera=keyframe.base_T_camera)
+        return replace(found, at_rest=not moved)
 
     def query(self, keyframe: Keyframe) -> Candidates:
         """Return the places that one picture may show, with no history, and remember nothing."""
         encoded, source = Encoded.of(keyframe), Source(0, self._user_mask)
-        seen, _ = self._look(encoded, source)
+        seen = self.describer.describe(encoded.image) if Thumbnail(encoded.image).shows_something else None
         query = self._query(replace(keyframe, odom_T_camera=None), encoded, seen, source, 0)
-        everything = np.ones(len(self.map.catalogue.rows), bool)
-        found = self._search(query, seen, self._fix(keyframe), everything, None)
-        return replace(found, purpose=Purpose.ONE_PICTURE, base_T_camera=keyframe.base_T_camera)
+        return self._search(
+            query, seen, keyframe, np.ones(len(self.map.catalogue.rows), bool), None, Purpose.ONE_PICTURE
+        )
+
+    def add_reference(self, keyframe: Keyframe, place: str | int, occlusion: int = 0) -> Added:
+        """Add a picture to a named place, or to that of the keyframe whose id is `place`."""
+        self._require_writing()
+        added = Editor(self.map, self.describer, self._keeper.curator).add(
+            self.next_id, keyframe, place, occlusion, self.params
+        )
+        self.next_id += added.id == self.next_id
+        return added
+
+    def delete_reference(self, id_: int) -> None:
+        self._require_writing()
+        self.map.evict(id_)
+
+    def _require_writing(self) -> None:
+        if not self._writes:
+            raise InputError("in localization mode the map is not changed; use mode update")
 
     def skip(self) -> None:
         """Use up the number of a frame that is no keyframe."""
@@ -100,7 +126,7 @@ class PlaceRecognizer:
 
     def close(self) -> None:
         try:
-            if self.mapping:
+            if self._writes:
                 self._feedback.apply_all()
                 self.map.file.reserve_ids_below(self.next_id)
         finally:
@@ -109,18 +135,10 @@ class PlaceRecognizer:
     def _source(self, name: str) -> Source:
         if name not in self._sources:
             self._unstored_session += 1
-            label = self._session_names.get(name, "")
-            session = self.map.start_session(name, label).id if self.mapping else self._unstored_session
+            label, frame = self._session_names.get(name, ""), None if self.mapping else self.map.main_frame
+            session = self.map.start_session(name, label, frame).id if self._writes else self._unstored_session
             self._sources[name] = Source(session, self._user_mask)
         return self._sources[name]
-
-    def _look(self, encoded: Encoded, source: Source) -> tuple[Description | None, bool]:
-        """Return the description, unless the picture shows nothing, and whether the camera has moved."""
-        thumbnail = Thumbnail(encoded.image)
-        if not thumbnail.shows_something:
-            return None, False
-        seen = self.describer.describe(encoded.image)
-        return seen, source.look(thumbnail, seen.tokens)
 
     def _query(self, keyframe: Keyframe, encoded: Encoded, seen: Description | None, source: Source, id_: int) -> View:
         session, posed = self.map.sessions.get(source.session), keyframe.odom_T_camera if keyframe.mounted else None
@@ -142,23 +160,24 @@ class PlaceRecognizer:
             fixed=source.fixed,
         )
 
-    def _needs_neighbours(self, query: View, candidate: Candidate) -> bool:
-        """They give scale where there is no depth, and second opinions on a pose in the map."""
-        loop_with_depth = query.session in self.map.sessions and candidate.view.content.depth_png
-        return query.camera is not None and candidate.standing >= MIN_STANDING_ON_TRACK and not loop_with_depth
-
     def _fix(self, keyframe: Keyframe) -> Fix | None:
         return keyframe.fix if keyframe.fix and keyframe.fix.sigma_m <= self.params.max_fix_sigma_m else None
 
     def _search(
-        self, query: View, seen: Description | None, fix: Fix | None, older: np.ndarray, follow: View | None
+        self,
+        query: View,
+        seen: Description | None,
+        keyframe: Keyframe,
+        older: np.ndarray,
+        follow: View | None,
+        purpose: Purpose,
     ) -> Candidates:
+        found = Candidates(query, purpose=purpose, map_frame=self.map.main_frame, base_T_camera=keyframe.base_T_camera)
         if seen is None or not len(older):
-            return Candidates(query, reason=Reason.EMPTY_MAP if seen else Reason.UNUSABLE)
+            return replace(found, reason=Reason.EMPTY_MAP if seen else Reason.UNUSABLE)
         catalogue = self.map.catalogue
-        search = Search(self.map, query, seen, older, catalogue.reachable(query, self.params), catalogue.near(fix))
-        candidates = search.candidates(self.params.shortlist_size, follow)
-        candidates = tuple(
-            search.with_neighbours(one) if self._needs_neighbours(query, one) else one for one in candidates
+        search = Search(
+            self.map, query, seen, older, catalogue.reachable(query, self.params), catalogue.near(self._fix(keyframe))
         )
-        return Candidates(query, candidates, map_frame=self.map.main_frame)
+        candidates = search.candidates(self.params.shortlist_size, follow)
+        return replace(found, candidates=tuple(search.with_neighbours(one, purpose) for one in candidates))

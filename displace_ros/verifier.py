@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from displace_ros import odometry
-from displace_ros.geometry import inverse
+from displace_ros.geometry import distance_m, inverse
 from displace_ros.params import VerifierParams
 from displace_ros.results import (
     MIN_STANDING,
@@ -22,7 +22,7 @@ from displace_ros.verify.evidence import SURE, Measurement, Rule, Tracks, confid
 from displace_ros.verify.localization import localize
 from displace_ros.verify.pairs import Pairs
 from displace_ros.verify.uncertainty import between, mahalanobis_squared
-from displace_ros.view import View
+from displace_ros.view import AREA_STEPS, SAME_SPOT_M, View
 
 ALIKE_PATCH_SCORE = 60
 """A candidate this alike that does not stand out has a twin."""
@@ -120,7 +120,7 @@ class GeometricVerifier:
     def _has_twin(self, found: Candidates, candidate: Candidate, measured: Measurement, history: _History) -> bool:
         """Whether keypoints confirm another place about as well. A session that is not joined may show the same one."""
         return any(
-            other is not candidate
+            _are_apart(other.view, candidate.view)
             and other.view.map_frame == candidate.view.map_frame
             and other.patch_score > TWIN_PATCH_SCORE * candidate.patch_score
             and not odometry.contradicts(found.query, other.view, history.last_loop, self.params)
@@ -142,3 +142,9 @@ class GeometricVerifier:
         ):
             history.last_pose = pose
         return place, history.last_pose
+
+
+def _are_apart(one: View, other: View) -> bool:
+    poses = [view.map_T_camera for view in (one, other) if view.map_T_camera is not None]
+    together = len(poses) == 2 and distance_m(inverse(poses[0]) @ poses[1]) < SAME_SPOT_M
+    return not together and min(abs(one.place - other.place), abs(one.spot - other.spot)) > AREA_STEPS

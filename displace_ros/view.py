@@ -8,6 +8,9 @@ import numpy as np
 from displace_ros.camera import Camera
 from displace_ros.errors import FrameError
 
+AREA_STEPS = 10
+"""Keyframes this many steps apart may still show the same things."""
+SAME_SPOT_M = 1.0
 STORED_PIXELS = 400_000
 JPEG_QUALITY = 80
 DEPTH_PIXELS = 80_000

@@ -127,6 +127,12 @@ def displace(*arguments, env=None):
     return subprocess.run(command, capture_output=True, text=True, timeout=600, env=env)
 
 
+def succeed(*arguments):
+    done = displace(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def refusal(*arguments, env=None):
     """Run a command that must fail with one message, and return that."""
     done = displace(*arguments, env=env)

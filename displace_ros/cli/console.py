@@ -25,10 +25,10 @@ def show_log() -> None:
 
 
 @contextmanager
-def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yield a function that advances the bar by one."""
+def progress(what: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yield a function that advances the bar by one, or to a count."""
     with Progress(
         *Progress.get_default_columns(), MofNCompleteColumn(), console=err, transient=True, refresh_per_second=4
     ) as bar:
         task = bar.add_task(what, total=total)
-        yield lambda: bar.advance(task)
+        yield lambda done=None: bar.advance(task) if done is None else bar.update(task, completed=done)

@@ -46,9 +46,10 @@ def replay(
 def localize(
     recording: Annotated[Path, Argument(metavar="INPUT", help="A bag or a folder of pictures.")],
     folder: Out,
-    map_file: Annotated[Path, Option("--map", help="The map, which is not changed.")],
+    map_file: Annotated[Path, Option("--map", help="The map, which is not changed without --update.")],
     camera: CameraFile = None,
     image_topic: ImageTopic = "",
+    update: Annotated[bool, Option("--update", help="Also add new looks of known places to the map.")] = False,
     params_file: ParamsFile = None,
     assignments: Assignments = None,
 ) -> None:
@@ -60,7 +61,7 @@ def localize(
         None,
         params_file,
         assignments,
-        mode="localization",
+        mode="update" if update else "localization",
         map_file=str(map_file),
         image_topic=image_topic,
     )

@@ -5,13 +5,17 @@ import platform
 from ctypes.util import find_library
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+import cv2
 import numpy as np
 
 from displace_ros.describe.patches import PATCH_PX, fit_to_grid, position_embedding
 from displace_ros.describe.weights import BACKBONE, find_vocabulary, find_weights
 from displace_ros.errors import ModelError
+
+if TYPE_CHECKING:
+    from displace_ros.params import RecognizerParams
 
 
 class Runtime(Protocol):
@@ -33,10 +37,11 @@ class Description:
 class Describer:
     """Describes grey or BGR pictures of any size."""
 
-    def __init__(self, runtime: Runtime, model_id: str) -> None:
+    def __init__(self, runtime: Runtime, model_id: str, gamma: float = 1.0) -> None:
         self.runtime = runtime
         self.model_id = model_id
         """Descriptors can be compared when this is equal, whichever runtime made them."""
+        self._curve = np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)
         self._positions: dict[tuple[int, int], np.ndarray] = {}
 
     @classmethod
@@ -47,14 +52,20 @@ class Describer:
         threads: int = 1,
         weights_dir: str = "",
         vocabulary: str = "",
+        gamma: float = 1.0,
     ) -> "Describer":
         """The arguments are the parameters of the same names."""
         vocabulary_path = find_vocabulary(vocabulary)
         runtime = _best_runtime(find_weights(weights_dir), vocabulary_path, device, precision, threads)
-        return cls(runtime, f"{BACKBONE}+netvlad-{hashlib.sha256(vocabulary_path.read_bytes()).hexdigest()[:12]}")
+        model_id = f"{BACKBONE}+netvlad-{hashlib.sha256(vocabulary_path.read_bytes()).hexdigest()[:12]}"
+        return cls(runtime, model_id if gamma == 1 else f"{model_id}+gamma-{gamma:g}", gamma)
+
+    @classmethod
+    def from_params(cls, p: "RecognizerParams") -> "Describer":
+        return cls.load(p.device, p.precision, p.threads, p.weights_dir, p.vocabulary, p.gamma)
 
     def describe(self, image: np.ndarray) -> Description:
-        pixels = fit_to_grid(image)
+        pixels = cv2.LUT(fit_to_grid(image), self._curve)
         grid = pixels.shape[0] // PATCH_PX, pixels.shape[1] // PATCH_PX
         if grid not in self._positions:
             self._positions[grid] = position_embedding(self.runtime.position_table, *grid)

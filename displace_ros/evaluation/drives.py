@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from displace_ros.camera import Camera
-from displace_ros.evaluation.scene import CAMERA, DAY, Light, Wall, render
+from displace_ros.evaluation.scene import CAMERA, DAY, Light, Wall, block, render, route
 from displace_ros.keyframe import Keyframe
 
 
@@ -22,3 +22,19 @@ def drive(
         stamp_ns = round((start_s + index * period_s) * 1e9)
         image, depth_m = render(walls, pose, camera, light, seed=stamp_ns)
         yield Keyframe(image, stamp_ns, camera, depth_m, odom_T_camera=pose)
+
+
+def visit(number: int, camera: Camera = CAMERA) -> Iterator[Keyframe]:
+    """One of many laps of the same block, each on its own line and in its own light. The first is by day."""
+    random = np.random.default_rng(number)
+    (walls, waypoints), darkness = block(), random.uniform()
+    tint = random.uniform(1 - 0.4 * darkness, 1 + 0.2 * darkness, 3).tolist()
+    light = Light(
+        1 - 0.8 * darkness,
+        (tint[0], tint[1], tint[2]),
+        random.uniform(2, 4) * (darkness > 0.5),
+        0.8 * darkness,
+        1.5 + 3 * darkness,
+    )
+    poses = route(waypoints, random.uniform(1.1, 1.3), random.uniform(-0.9, 0.9) * bool(number))
+    return drive(walls, poses, light if number else DAY, 1000.0 * number, camera=camera)

@@ -28,7 +28,7 @@ class Picker:
     def picks(self, keyframe: Keyframe, params: RecognizerParams) -> bool:
         now_ns, thumbnail = keyframe.stamp_ns, Thumbnail(keyframe.image)
         # A robot that is switched on at rest, or carried off, must keep trying to find itself.
-        retry = params.mode == "localization" and not 0 < now_ns - (self._picked_ns or 0) < RETRY_NS
+        retry = params.mode != "mapping" and not 0 < now_ns - (self._picked_ns or 0) < RETRY_NS
         if not (retry or self._has_moved(keyframe, thumbnail, params)):
             return False
         self._picked_ns, self._parked_ns = now_ns, None

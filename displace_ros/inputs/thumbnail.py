@@ -20,13 +20,21 @@ class Thumbnail:
         self.grey = cv2.resize(to_grey(image), (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
 
     @cached_property
-    def shows_something(self) -> bool:
-        """False for a blank, covered, wholly blurred or noise picture."""
+    def _contrasts(self) -> tuple[float, float]:
+        """Of edges, and of shapes twice their size."""
         middle = self.grey[HEIGHT // 8 : -HEIGHT // 8, WIDTH // 8 : -WIDTH // 8].astype(np.float32)
         fine, medium, coarse = (cv2.GaussianBlur(middle, (0, 0), sigma) for sigma in (0.7, 1.4, 2.8))
-        edges, shapes = float(np.std(fine - medium)), float(np.std(medium - coarse))
-        # A scene has as much contrast at one scale as at the next. Blur has less at the finer, and noise more.
-        return shapes > 0.35 and 0.5 < edges / shapes < 1.7
+        return float(np.std(fine - medium)), float(np.std(medium - coarse))
+
+    @property
+    def sharpness(self) -> float:
+        """A scene has about as much contrast at one scale as at the next. Blur has less at the finer, noise more."""
+        return self._contrasts[0] / max(self._contrasts[1], 1e-3)
+
+    @property
+    def shows_something(self) -> bool:
+        """False for a blank, covered, wholly blurred or noise picture."""
+        return self._contrasts[1] > 0.35 and 0.5 < self.sharpness < 1.7
 
     @cached_property
     def _corners(self) -> np.ndarray | None:

@@ -106,7 +106,7 @@ def _create(name: str, model: str | None) -> sqlite3.Connection:
     )
     sql.executescript(header + Path(__file__).with_name("schema.sql").read_text() + "PRAGMA journal_mode = MEMORY;")
     with sql:
-        sql.execute("INSERT INTO map VALUES (?, 0)", (model,))
+        sql.execute("INSERT INTO map VALUES (?, 0, NULL)", (model,))
     return sql
 
 

@@ -1,8 +1,8 @@
 """Verdicts return to the map after a fixed number of keyframes, so that timing cannot change the answers."""
 
 from collections import Counter, deque
+from collections.abc import Callable
 
-from displace_ros.maps.place_map import PlaceMap
 from displace_ros.results import Loop
 
 LAG = 4
@@ -10,8 +10,8 @@ LAG = 4
 
 
 class Feedback:
-    def __init__(self, place_map: PlaceMap, counts: Counter[str]) -> None:
-        self._map, self._counts = place_map, counts
+    def __init__(self, settle: Callable[[Loop], None], counts: Counter[str]) -> None:
+        self._settle, self._counts = settle, counts
         self._not_due: deque[int] = deque()
         self._awaited: dict[int, None] = {}
         self._loops: dict[int, Loop] = {}
@@ -27,7 +27,7 @@ class Feedback:
         if query_id not in self._awaited:
             return
         del self._awaited[query_id]
-        if loop and loop.match < query_id and loop.match in self._map.keyframes:
+        if loop and loop.match < query_id:
             self._loops[query_id] = loop
         if query_id not in self._not_due:
             self._counts["late_verdicts"] += 1
@@ -43,4 +43,4 @@ class Feedback:
 
     def _apply(self, query_id: int) -> None:
         if loop := self._loops.pop(query_id, None):
-            self._map.close_loop(loop)
+            self._settle(loop)

@@ -5,12 +5,12 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from displace_ros.camera import Camera
-from displace_ros.errors import MapError
+from displace_ros.errors import InputError, MapError
 from displace_ros.keyframe import Fix
 from displace_ros.maps.database import Access, Database
 from displace_ros.results import Loop, Pose, PoseKind
@@ -25,6 +25,16 @@ class Session:
     name: str
     map_frame: int
     fixed: np.ndarray
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What is known of a keyframe that can be matched, beside its payload."""
+
+    descriptor: np.ndarray
+    quality: np.ndarray
+    occlusion: int = 0
+    misses: int = 0
 
 
 class MapFile:
@@ -48,6 +58,25 @@ class MapFile:
     @property
     def next_keyframe(self) -> int:
         return int(next(self._select("SELECT next_keyframe FROM map"))[0])
+
+    @property
+    def projection(self) -> bytes | None:
+        """The closed form, as safetensors."""
+        return cast("bytes | None", next(self._select("SELECT projection FROM map"))[0])
+
+    @property
+    def used_bytes(self) -> int:
+        pages, free, size = (
+            next(self._select(f"PRAGMA {name}"))[0] for name in ("page_count", "freelist_count", "page_size")
+        )
+        return int((pages - free) * size)
+
+    def names(self) -> dict[int, str]:
+        """Of supplied places, by their first keyframe."""
+        return dict(self._select("SELECT id, place_name FROM keyframes WHERE place_name IS NOT NULL"))
+
+    def count_keyframes(self, session: int) -> int:
+        return int(next(self._select("SELECT count(*) FROM keyframes WHERE session = ?", session))[0])
 
     def sessions(self) -> dict[int, Session]:
         rows = self._select("SELECT id, source, name, map_frame, fixed FROM sessions ORDER BY id")
@@ -74,16 +103,19 @@ class MapFile:
     def reference_ids(self) -> list[int]:
         return [id_ for (id_,) in self._select("SELECT keyframe FROM refs ORDER BY keyframe")]
 
-    def reference(self, id_: int) -> tuple[np.ndarray, Payload]:
-        """Return a keyframe's descriptor and payload."""
-        crc32, rows, columns, *blobs = self._one_reference(
-            "crc32, token_rows, token_columns, descriptor, tokens, jpeg, depth_png, landmarks", id_
+    def reference(self, id_: int) -> tuple[Reference, Payload]:
+        crc32, misses, occlusion, rows, columns, *blobs = self._one_reference(
+            "crc32, misses, occlusion, token_rows, token_columns, "
+            "quality, descriptor, tokens, jpeg, depth_png, landmarks",
+            id_,
         )
         if _crc32(blobs) != crc32:
             raise MapError(f"{self.name} is damaged: keyframe {id_} fails its checksum")
-        descriptor, tokens, jpeg, depth_png, landmarks = blobs
-        points = np.frombuffer(landmarks, "<f4").reshape(-1, 3)
-        return np.frombuffer(descriptor, "<f2"), Payload(jpeg, _tokens(rows, columns, tokens), depth_png, points)
+        quality, descriptor, tokens, jpeg, depth_png, landmarks = blobs
+        reference = Reference(np.frombuffer(descriptor, "<f2"), np.frombuffer(quality, "<f4"), occlusion, misses)
+        return reference, Payload(
+            jpeg, _tokens(rows, columns, tokens), depth_png, np.frombuffer(landmarks, "<f4").reshape(-1, 3)
+        )
 
     def tokens(self, id_: int) -> np.ndarray:
         return _tokens(*self._one_reference("token_rows, token_columns, tokens", id_))
@@ -100,30 +132,72 @@ class MapFile:
             pose = kind and Pose(_square(matrix, 4), _square(covariance, 6), PoseKind(kind), pose_inliers)
             yield Loop(query, match, score, inliers, pose)
 
-    def add_session(self, source: str, name: str) -> Session:
+    def add_session(self, source: str, name: str, map_frame: int | None = None) -> Session:
+        """With no `map_frame`, the session has an origin of its own."""
         with self._db.transaction() as sql:
-            id_ = sql.execute(
-                "INSERT INTO sessions (source, name, map_frame) VALUES (?, ?, 0)", (source, name)
-            ).lastrowid
-            sql.execute("UPDATE sessions SET map_frame = id WHERE id = ?", (id_,))
-        return Session(int(id_ or 0), source, name, int(id_ or 0), _mask(None))
+            id_ = sql.execute("INSERT INTO sessions VALUES (NULL, ?, ?, 0, NULL)", (source, name)).lastrowid or 0
+            sql.execute("UPDATE sessions SET map_frame = ? WHERE id = ?", (map_frame or id_, id_))
+        return Session(id_, source, name, map_frame or id_, _mask(None))
 
-    def add_keyframe(self, view: View, fix: Fix | None, descriptor: np.ndarray | None) -> None:
-        """With a descriptor, the keyframe becomes a reference: its payload is kept, and it can be matched."""
+    def add_keyframe(
+        self,
+        view: View,
+        fix: Fix | None,
+        reference: Reference | None,
+        place_of: int | None = None,
+        place_name: str | None = None,
+    ) -> None:
+        """With a reference, the keyframe's payload is kept, and it can be matched."""
         row = (view.id, view.session, view.step, view.stamp_ns, view.frame_id, view.host_id, _json(view.camera),
-               _blob(view.odom_T_camera), view.travelled_m, _blob(view.map_T_camera), _json(fix))  # fmt: skip
+               _blob(view.odom_T_camera), view.travelled_m, _blob(view.map_T_camera), _json(fix),
+               place_of, place_name)  # fmt: skip
         with self._db.transaction() as sql:
-            sql.execute("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-            sql.execute("UPDATE map SET next_keyframe = ?", (view.id + 1,))
-            if descriptor is not None:
+            sql.execute("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            sql.execute("UPDATE map SET next_keyframe = max(next_keyframe, ?)", (view.id + 1,))
+            if reference:
                 payload = view.content
-                head, points = descriptor.astype("<f2").tobytes(), payload.landmarks.astype("<f4").tobytes()
-                rest = payload.tokens.tobytes(), payload.jpeg, payload.depth_png, points
-                values = view.id, _crc32([head, *rest]), head, *payload.tokens.shape[:2], *rest
-                sql.execute("INSERT INTO refs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+                small = reference.quality.astype("<f4").tobytes(), reference.descriptor.astype("<f2").tobytes()
+                large = (
+                    payload.tokens.tobytes(),
+                    payload.jpeg,
+                    payload.depth_png,
+                    payload.landmarks.astype("<f4").tobytes(),
+                )
+                values = (
+                    view.id,
+                    _crc32([*small, *large]),
+                    0,
+                    reference.occlusion,
+                    *small,
+                    *payload.tokens.shape[:2],
+                    *large,
+                )
+                sql.execute("INSERT INTO refs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
                 sql.execute(
                     "UPDATE sessions SET fixed = ? WHERE id = ?", (np.packbits(view.fixed).tobytes(), view.session)
                 )
+
+    def delete_reference(self, id_: int) -> None:
+        """Its keyframe stays, so its id, stamp and pose can still be looked up."""
+        with self._db.transaction() as sql:
+            if id_ >= 2**63 or not sql.execute("DELETE FROM refs WHERE keyframe = ?", (id_,)).rowcount:
+                raise InputError(f"{self.name} has no reference {id_}")
+
+    def delete_keyframe(self, id_: int) -> None:
+        with self._db.transaction() as sql:
+            sql.execute("DELETE FROM keyframes WHERE id = ?", (id_,))
+
+    def set_place_of(self, id_: int, other: int) -> None:
+        with self._db.transaction() as sql:
+            sql.execute("UPDATE keyframes SET place_of = ? WHERE id = ?", (other, id_))
+
+    def set_misses(self, misses: dict[int, int]) -> None:
+        with self._db.transaction() as sql:
+            sql.executemany("UPDATE refs SET misses = ?2 WHERE keyframe = ?1", misses.items())
+
+    def set_projection(self, projection: bytes) -> None:
+        with self._db.transaction() as sql:
+            sql.execute("UPDATE map SET projection = ?", (projection,))
 
     def reserve_ids_below(self, next_keyframe: int) -> None:
         with self._db.transaction() as sql:

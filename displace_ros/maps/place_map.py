@@ -7,10 +7,12 @@ import numpy as np
 
 from displace_ros.geometry import inverse
 from displace_ros.keyframe import Fix
-from displace_ros.maps.map_file import MapFile, Session
+from displace_ros.maps.map_file import MapFile, Reference, Session
 from displace_ros.results import Loop, PoseKind
 from displace_ros.retrieve.catalogue import Catalogue
 from displace_ros.retrieve.index import Index
+from displace_ros.retrieve.place_models import Mean, References
+from displace_ros.retrieve.places import Places
 from displace_ros.trajectory import Trajectory
 from displace_ros.view import View
 
@@ -22,7 +24,9 @@ class PlaceMap:
         self.file, self.index, self.catalogue = file, Index(), Catalogue()
         references = set(file.reference_ids())
         keyframes = list(file.keyframes())
-        self.sessions = file.sessions()
+        self.sessions, self.names = file.sessions(), file.names()
+        self._places: Places | None = None
+        self._fitted_places: np.ndarray | None = None
         self.keyframes: dict[int, View] = {}
         """By id, without payloads."""
         self._last_posed: dict[int, int] = {}
@@ -44,8 +48,8 @@ class PlaceMap:
         view = self.keyframes[id_]
         return replace(view, payload=self.file.reference(id_)[1], fixed=self.fixed(view.session))
 
-    def start_session(self, source: str, name: str) -> Session:
-        session = self.file.add_session(source, name)
+    def start_session(self, source: str, name: str, map_frame: int | None = None) -> Session:
+        session = self.file.add_session(source, name, map_frame)
         self.sessions[session.id] = session
         return session
 
@@ -56,26 +60,94 @@ class PlaceMap:
             return np.eye(4)
         return np.asarray(last.map_T_camera @ inverse(last.odom_T_camera))
 
-    def add(self, view: View, fix: Fix | None, descriptor: np.ndarray | None) -> None:
-        """With a descriptor, the keyframe becomes a reference."""
-        self.file.add_keyframe(view, fix, descriptor)
-        self._remember(view, fix, descriptor)
-        if descriptor is not None:
-            self.sessions[view.session] = replace(self.sessions[view.session], fixed=view.fixed)
+    def rows_of(self, place: int) -> np.ndarray:
+        return np.flatnonzero(self.catalogue.rows["place"] == place)
 
-    def _remember(self, view: View, fix: Fix | None, descriptor: np.ndarray | None) -> None:
+    def references(self, rows: np.ndarray | None = None) -> References:
+        rows = np.arange(len(self.catalogue.rows)) if rows is None else rows
+        listed = self.catalogue.rows[rows]
+        return References(
+            self.index.descriptors(rows),
+            *(np.ascontiguousarray(listed[name]) for name in ("place", "quality", "occlusion")),
+        )
+
+    def score_with(self, model: Mean, fitted_places: np.ndarray | None = None) -> None:
+        """From now on `retrieve` ranks places by this model, not by their best reference."""
+        self._places, self._fitted_places = Places(model, self.references()), fitted_places
+
+    def retrieve(self, descriptor: np.ndarray, among: np.ndarray, count: int) -> list[int]:
+        """Return the rows of the likeliest references, best first."""
+        if self._places is None:
+            return list(self.index.search(descriptor, among, count))
+        places = self.catalogue.rows["place"]
+        best = self._places.search(descriptor, places[among], count)
+        rows = [row for place in best for row in self.index.search(descriptor, among & (places == place), 1)]
+        if self._fitted_places is not None:  # A projection may have dropped just what tells a later place apart.
+            rows += self.index.search(descriptor, among & ~np.isin(places, self._fitted_places), count)
+        return rows
+
+    def add(
+        self,
+        view: View,
+        fix: Fix | None,
+        reference: Reference | None,
+        place_of: int | None = None,
+        place_name: str | None = None,
+    ) -> None:
+        """With a reference, the keyframe can be matched. The last two are for a place that the user supplies."""
+        self.file.add_keyframe(view, fix, reference, place_of, place_name)
+        self._remember(view, fix, reference)
+        if place_name:
+            self.names[view.id] = place_name
+        if reference:
+            self.sessions[view.session] = replace(self.sessions[view.session], fixed=view.fixed)
+            self._refresh(view.place)
+
+    def _remember(self, view: View, fix: Fix | None, reference: Reference | None) -> None:
         self.keyframes[view.id] = replace(view, payload=None, fixed=np.zeros((1, 1), bool))
         if view.map_T_camera is not None:
             self._last_posed[view.session] = view.id
-        if descriptor is not None:
-            self.index.add(descriptor)
-            self.catalogue.add(view, fix)
+        if reference:
+            self.index.add(reference.descriptor)
+            self.catalogue.add(view, fix, reference)
+
+    def _refresh(self, *places: int) -> None:
+        if self._places:
+            for place in places:
+                self._places.update(place, self.references(self.rows_of(place)))
+
+    def evict(self, id_: int) -> None:
+        """Drop a keyframe's reference, and keep the keyframe."""
+        self.file.delete_reference(id_)
+        row = self.catalogue.row_of(id_)
+        self.index.remove(row)
+        self.catalogue.remove(row)
+        self._refresh(self.keyframes[id_].place)
+
+    def forget(self, id_: int) -> None:
+        """Drop a keyframe that has no reference."""
+        self.file.delete_keyframe(id_)
+        del self.keyframes[id_]
+
+    def set_misses(self, misses: dict[int, int]) -> None:
+        if misses:
+            self.file.set_misses(misses)
+            self.catalogue.rows["misses"][list(map(self.catalogue.row_of, misses))] = list(misses.values())
+
+    def adopt(self, id_: int, by: int) -> None:
+        """Put a keyframe that has no loop into the place of an older one."""
+        self.file.set_place_of(id_, by)
+        self._rehome(self.keyframes[id_], self.keyframes[by].place)
+
+    def _rehome(self, view: View, place: int) -> None:
+        self._revise([replace(view, place=place)])
+        self._refresh(view.place, place)
 
     def close_loop(self, loop: Loop) -> None:
         """The query joins the match's place; a metric loop between two origins makes them one."""
         self.file.add_loop(loop)
         query, match = self.keyframes[loop.query], self.keyframes[loop.match]
-        self._revise([replace(query, place=match.place)])
+        self._rehome(query, match.place)
         pose = loop.match_T_query
         if pose is None or pose.kind is not PoseKind.METRIC or query.map_frame == match.map_frame:
             return

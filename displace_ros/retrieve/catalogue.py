@@ -4,14 +4,13 @@ from bisect import bisect_left
 
 import numpy as np
 
+from displace_ros.inputs.quality import FEATURES
 from displace_ros.keyframe import Fix
+from displace_ros.maps.map_file import Reference
 from displace_ros.odometry import tolerance_m
 from displace_ros.params import Params
-from displace_ros.view import View
+from displace_ros.view import AREA_STEPS, SAME_SPOT_M, View
 
-AREA_STEPS = 10
-"""Keyframes this many steps apart may still show the same things."""
-SAME_SPOT_M = 1.0
 FIX_SLACK_M = 30.0
 """Near buildings a receiver is further off than it says."""
 _EARTH_RADIUS_M = 6_371_000
@@ -19,6 +18,7 @@ _EARTH_RADIUS_M = 6_371_000
 _ROW = np.dtype([
     ("id", "i8"), ("session", "i8"), ("spot", "i8"), ("place", "i8"), ("travelled_m", "f8"), ("odom_xyz", "f8", 3),
     ("map_frame", "i8"), ("map_xyz", "f8", 3), ("map_ahead", "f8", 3), ("earth_xyz", "f8", 3), ("fix_sigma_m", "f8"),
+    ("quality", "f4", FEATURES), ("occlusion", "u1"), ("misses", "i4"),
 ])  # fmt: skip
 
 
@@ -32,24 +32,31 @@ class Catalogue:
     def rows(self) -> np.ndarray:
         return self._buffer[: self._count]
 
-    def add(self, view: View, fix: Fix | None) -> None:
+    def add(self, view: View, fix: Fix | None, reference: Reference) -> None:
         if self._count == len(self._buffer):
             self._buffer = np.resize(self._buffer, 2 * self._count)
         odom_xyz = np.nan if view.odom_T_camera is None else view.odom_T_camera[:3, 3]
         located = (np.nan, np.nan) if fix is None else (_earth_xyz(fix), fix.sigma_m)
         row = view.id, view.session, view.spot, view.place, view.travelled_m, odom_xyz, 0, np.nan, np.nan, *located
-        self._buffer[self._count] = row
+        self._buffer[self._count] = *row, reference.quality, reference.occlusion, reference.misses
         self._count += 1
         self.update(view)
 
     def row_of(self, id_: int) -> int:
-        return bisect_left(self.rows["id"], id_)
+        """Of a reference; for another keyframe, that of the next reference, or of the last."""
+        return min(bisect_left(self.rows["id"], id_), self._count - 1)
+
+    def holds(self, id_: int) -> bool:
+        return bool(self._count and self.rows["id"][self.row_of(id_)] == id_)
+
+    def remove(self, index: int) -> None:
+        self.rows[index:-1] = self.rows[index + 1 :]
+        self._count -= 1
 
     def update(self, view: View) -> None:
         """Take over a keyframe's place and map pose, if it is a reference."""
-        index = self.row_of(view.id)
-        if index < self._count and self.rows["id"][index] == view.id:
-            row = self.rows[index]
+        if self.holds(view.id):
+            row = self.rows[self.row_of(view.id)]
             row["place"], row["map_frame"] = view.place, view.map_frame
             if view.map_T_camera is not None:
                 row["map_xyz"], row["map_ahead"] = view.map_T_camera[:3, 3], view.map_T_camera[:3, 2]

@@ -25,3 +25,11 @@ class Index:
         query = descriptor.astype(np.float32)[None]
         similarities, rows = self._faiss.search(query, count, params=faiss.SearchParameters(sel=selector))
         return {int(row): float(value) for row, value in zip(rows[0], similarities[0], strict=True) if row >= 0}
+
+    def remove(self, row: int) -> None:
+        """Later rows move up by one."""
+        assert self._faiss is not None
+        self._faiss.remove_ids(faiss.IDSelectorRange(row, row + 1))
+
+    def descriptors(self, rows: np.ndarray) -> np.ndarray:
+        return np.empty((0, 0), np.float32) if self._faiss is None else np.asarray(self._faiss.reconstruct_batch(rows))

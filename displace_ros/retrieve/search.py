@@ -6,14 +6,13 @@ import numpy as np
 
 from displace_ros.describe.describer import Description
 from displace_ros.maps.place_map import PlaceMap
-from displace_ros.results import UNRIVALLED, Candidate
-from displace_ros.retrieve.catalogue import AREA_STEPS
+from displace_ros.results import MIN_STANDING_ON_TRACK, UNRIVALLED, Candidate, Purpose
 from displace_ros.retrieve.rerank import Patches, PatchMatch, match_patches
-from displace_ros.view import View
+from displace_ros.view import AREA_STEPS, View
 
 MAX_CANDIDATES = 3
 MAX_NEIGHBOURS = 3
-RIVALS = 4
+RIVALS, MIN_BACKGROUND = 4, 12
 FOLLOW_STEPS = 4
 MIN_PATCH_SCORE = 8.0
 FOLLOWED_APPEAL = 1.2
@@ -37,60 +36,88 @@ class Search:
         self._query, self._descriptor = query, seen.descriptor
         self._patches = Patches.of(seen.tokens, query.fixed)
         self._older, self._reachable, self._near = older, reachable, near
+        self._allowed = older & reachable & near
+        self._followed: set[int] = set()
         self._matches: dict[int, PatchMatch] = {}
 
     def candidates(self, size: int, follow: View | None) -> tuple[Candidate, ...]:
-        """The best keyframe of each of the likeliest areas, and of the area around `follow`."""
-        followed = self._followed(size, follow)
-        shortlist = self._shortlist(size) | followed
-        found: list[Candidate] = []
+        """The best keyframe of the two likeliest areas; then the backbone's best, the followed area's, or a third."""
+        self._followed = self._around(follow, size)
+        backbone = self._backbone()
+        for row in self._shortlist(size, backbone) | self._followed:
+            self._match(row)
+        found: dict[int, Candidate] = {}
         taken = np.zeros(len(self._rows), bool)
         while len(found) < MAX_CANDIDATES:
-            # Rivals join in once they have been matched, and the last seat is kept for the followed area.
-            left = {
-                row
-                for row in shortlist | self._matches.keys()
-                if not taken[row] and self._match(row).score >= MIN_PATCH_SCORE
-            }
-            if not left:
+            last_seat = len(found) == MAX_CANDIDATES - 1
+            left = self._matched(~taken)  # Rivals join in once they have been matched.
+            if (last_seat or not left) and (owed := self._owed(backbone, found)) is not None:
+                row, backbone = owed, np.zeros_like(backbone)
+            elif left:
+                seated = [row for row in left if row in self._followed and last_seat] or left
+                area = self._catalogue.area(max(seated, key=lambda row: self._match(row).score))
+                row = max(self._matched(area & ~taken), key=self._appeal)
+                taken |= area
+            else:
                 break
-            seated = (left & followed or left) if len(found) == MAX_CANDIDATES - 1 else left
-            row = max(sorted(seated), key=lambda row: self._match(row).score)
-            area = self._catalogue.area(row)
-            row = max((other for other in sorted(left) if area[other]), key=lambda other: self._appeal(other, followed))
-            match = self._match(row)
-            taken |= area
-            if self._near[row] and self._has_left(row):
-                # One that an earlier candidate beats by far needs no rivals of its own.
-                beaten_by = [
-                    c.patch_score
-                    for c in found
-                    if c.view.session == self._rows["session"][row] and c.patch_score > 1.5 * match.score
-                ]
-                background = beaten_by[0] if beaten_by and self._reachable.all() else self._background(row, area)
-                found.append(Candidate(self._view(row), match.score, background, match.warp()))
-        return tuple(found)
+            if self._has_left(row):
+                found[row] = self._candidate(row, found)
+        return tuple(found.values())
 
-    def _appeal(self, row: int, followed: set[int]) -> float:
-        revisit = self._rows["place"][row] != self._rows["spot"][row]
-        return (
-            self._match(row).nearness * (REVISIT_APPEAL if revisit else 1) * (FOLLOWED_APPEAL if row in followed else 1)
+    def _matched(self, among: np.ndarray) -> list[int]:
+        return [
+            row
+            for row, match in sorted(self._matches.items())
+            if among[row] and self._near[row] and match.score >= MIN_PATCH_SCORE
+        ]
+
+    def _backbone(self) -> np.ndarray:
+        """The first visits of the session that has the most of them.
+
+        Dark pictures all look alike to each other, and would crowd out a clear one that settles the matter.
+        """
+        first = self._allowed & (self._rows["place"] == self._rows["spot"])
+        return np.asarray(
+            first & (self._rows["session"] == np.bincount(self._rows["session"][first], minlength=1).argmax())
         )
 
-    def _shortlist(self, size: int) -> set[int]:
-        allowed, own = self._older & self._reachable & self._near, self._rows["session"] == self._query.session
-        # Keyframes in the query's own light look the most like it, and would crowd out those of another day.
-        rows = {*self._nearest(allowed & ~own, size)}
-        rows |= {*self._nearest(allowed & own, (size + 1) // 2 if rows else size)}
-        return rows | {
-            *self._nearest(self._older & ~self._reachable & self._near, 1)
-        }  # So that odometry is seen to refuse.
+    def _owed(self, backbone: np.ndarray, found: dict[int, Candidate]) -> int | None:
+        """The backbone's best keyframe, unless one beside it is a candidate already."""
+        best = max(self._matched(backbone), key=self._appeal, default=None)
+        return None if best is None or (backbone & self._catalogue.area(best))[list(found)].any() else best
 
-    def _followed(self, size: int, follow: View | None) -> set[int]:
+    def _candidate(self, row: int, found: dict[int, Candidate]) -> Candidate:
+        match, area, session = self._match(row), self._catalogue.area(row), self._rows["session"]
+        # One that an earlier candidate beats by far needs no rivals of its own.
+        beaten_by = [
+            earlier.patch_score
+            for other, earlier in found.items()
+            if session[other] == session[row]
+            and self._reachable[other]
+            and not area[other]
+            and earlier.patch_score > 1.5 * match.score
+        ]
+        return Candidate(
+            self._view(row), match.score, beaten_by[0] if beaten_by else self._background(row, area), match.warp()
+        )
+
+    def _appeal(self, row: int) -> float:
+        revisit = REVISIT_APPEAL if self._rows["place"][row] != self._rows["spot"][row] else 1
+        return self._match(row).nearness * revisit * (FOLLOWED_APPEAL if row in self._followed else 1)
+
+    def _shortlist(self, size: int, backbone: np.ndarray) -> set[int]:
+        # Keyframes in the query's own light look the most like it, so each group is searched on its own.
+        own = self._allowed & ~backbone & (self._rows["session"] == self._query.session)
+        groups = (backbone, size), (own, (size + 1) // 2), (self._allowed & ~backbone & ~own, size)
+        rows = {row for among, count in groups for row in self._map.retrieve(self._descriptor, among, count)}
+        # One that odometry rules out goes along, so that the user sees it refused.
+        return rows | {*self._nearest(self._older & ~self._reachable & self._near, 1)}
+
+    def _around(self, follow: View | None, size: int) -> set[int]:
         if follow is None:
             return set()
         around = self._catalogue.area(self._catalogue.row_of(follow.id), FOLLOW_STEPS)
-        return {*self._nearest(around & self._older & self._reachable & self._near, size)}
+        return {*self._nearest(around & self._allowed, size)}
 
     def _has_left(self, row: int) -> bool:
         """False if the camera has only kept in sight what this keyframe shows, as down a straight street."""
@@ -104,9 +131,10 @@ class Search:
         """The score of the best other places of the same session, which were seen in the same light."""
         others = self._older & ~area
         same_session = others & (self._rows["session"] == self._rows["session"][row])
-        # Places of another session may lose only through their light, so they cannot vouch for a candidate.
-        scores = [] if same_session.any() else [self._match(row).score / UNRIVALLED]
-        for rival in self._spread_out(self._nearest(same_session if same_session.any() else others, 16 * RIVALS)):
+        # A handful of places, or another session's, which may lose only through their light, cannot vouch for it.
+        enough = same_session.sum() >= MIN_BACKGROUND
+        scores = [] if enough else [self._match(row).score / UNRIVALLED]
+        for rival in self._spread_out(self._nearest(same_session if enough else others, 16 * RIVALS)):
             score = self._match(rival).score
             possible = self._reachable[rival] and self._near[rival]
             scores.append(score if possible else min(score, self._match(row).score / UNRIVALLED))
@@ -119,8 +147,14 @@ class Search:
                 rows.append(row)
         return rows
 
-    def with_neighbours(self, candidate: Candidate) -> Candidate:
-        """Attach the posed keyframes around a candidate that see the most of what the query sees."""
+    def with_neighbours(self, candidate: Candidate, purpose: Purpose) -> Candidate:
+        """Attach the posed keyframes around a candidate that see the most of what the query sees.
+
+        They give scale where there is no depth, and second opinions on a pose in the map.
+        """
+        needless = purpose is Purpose.MAPPING and candidate.view.content.depth_png
+        if needless or self._query.camera is None or candidate.standing < MIN_STANDING_ON_TRACK:
+            return candidate
         row = self._catalogue.row_of(candidate.view.id)
         around = self._older & self._catalogue.area(row) & (self._rows["session"] == candidate.view.session)
         distances_m = self._catalogue.distances_m(row)

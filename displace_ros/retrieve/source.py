@@ -1,13 +1,16 @@
 """What the recognizer remembers of one camera in one session."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from displace_ros.describe.describer import Description
 from displace_ros.geometry import distance_m, inverse
 from displace_ros.inputs.thumbnail import STILL_SHIFT, RecentScenes, Thumbnail
 from displace_ros.results import Candidate
-from displace_ros.retrieve.catalogue import AREA_STEPS
 from displace_ros.retrieve.fixed_region import SIZE, FixedRegion, mask_at
-from displace_ros.view import View, spot
+from displace_ros.retrieve.place_models import unit
+from displace_ros.view import AREA_STEPS, View, spot
 
 SAME_SCENE = 0.55
 """A step lasts while patches are this like those at the same position in its first keyframe."""
@@ -24,6 +27,7 @@ class Source:
         self._region = FixedRegion()
         self._scenes: RecentScenes[int] = RecentScenes()
         self._step_tokens: np.ndarray | None = None
+        self._average: np.ndarray | None = None
         self._odom_T_last: np.ndarray | None = None
         self._ids: list[int] = []
 
@@ -57,6 +61,13 @@ class Source:
         # The least changed half may be sky, floor or a bonnet.
         return bool(np.sort(alike[~mask_at(self._user_mask, *alike.shape)])[: alike.size // 2].mean() < SAME_SCENE)
 
+    def smoothed(self, seen: Description, share: float) -> Description:
+        """The same, with the moving average of the source's descriptors."""
+        if share and self._average is not None:
+            seen = replace(seen, descriptor=unit(share * self._average + (1 - share) * seen.descriptor))
+        self._average = seen.descriptor.astype(np.float32)
+        return seen
+
     def pursue(self, candidates: tuple[Candidate, ...]) -> None:
         """Stay with the followed stretch of the map through a weak picture, unless another clearly stands out."""
 
@@ -67,11 +78,14 @@ class Source:
         if candidates:
             self.follow = max(candidates, key=appeal).view
 
-    def older(self, rows: np.ndarray, id_: int, gap: int) -> np.ndarray:
+    def older(self, rows: np.ndarray, id_: int, gap: int | None) -> np.ndarray:
         """Count keyframe `id_`, and return the catalogue's rows that lie before its recent past.
 
         That is its last `gap` keyframes, and as many steps, up to an area's: a slow robot has not left after `gap`.
+        With no gap, it is the whole session.
         """
+        if gap is None:
+            return np.asarray(rows["session"] != self.session)
         self._ids.append(id_)
         first_recent = self._ids[max(len(self._ids) - 1 - gap, 0)]
         recent = (rows["id"] >= first_recent) | (rows["spot"] >= spot(self.session, self.step - min(gap, AREA_STEPS)))

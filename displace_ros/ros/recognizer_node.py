@@ -26,6 +26,7 @@ from displace_ros.ros import convert
 from displace_ros.ros.base import StageNode, run, wall_clock
 from displace_ros.ros.listener import Listener
 from displace_ros.ros.localize_service import LocalizeService
+from displace_ros.ros.reference_services import ReferenceServices
 
 log = logging.getLogger("displace_ros")
 
@@ -60,6 +61,7 @@ class RecognizerNode(StageNode[RecognizerParams]):
                 QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
             )
         self._service = LocalizeService(self, self._recognizer, self._assembler, self._publisher)
+        ReferenceServices(self, self._recognizer, self._assembler)
         self.create_timer(0.5, self._tidy, clock=wall_clock())
         log.info(
             "ready in %s mode, with %d references; listening on %s",

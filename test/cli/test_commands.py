@@ -7,15 +7,9 @@ import pytest
 from displace_ros.evaluation.scene import DUSK
 from displace_ros.geometry import from_xyz_quaternion, inverse
 from displace_ros.inputs.files import read_trajectory
-from support import displace, driver_messages, error, lap, read_rows, refusal, write_bag, write_tum
+from support import displace, driver_messages, error, lap, read_rows, refusal, succeed, write_bag, write_tum
 
 DAY, AGAIN = lap()[:16], lap(1.1, 0.3, DUSK, 1000)[:12]
-
-
-def succeed(*arguments):
-    done = displace(*arguments)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

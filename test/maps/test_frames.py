@@ -64,23 +64,15 @@ def test_keyframes_follow_the_hosts_optimised_trajectory(tmp_path, joined):
     )
 
 
-class Ledger:
-    def __init__(self):
-        self.keyframes, self.closed = dict.fromkeys(range(99)), []
-
-    def close_loop(self, loop):
-        self.closed.append(loop.query)
-
-
 def test_a_verdict_applies_after_the_lag_however_early_it_came_and_a_late_one_is_counted():
-    ledger, counts = Ledger(), Counter()
-    feedback = Feedback(ledger, counts)
+    closed, counts = [], Counter()
+    feedback = Feedback(lambda loop: closed.append(loop.query), counts)
     for id_ in range(10, 20):
         feedback.apply_due()
-        assert ledger.closed == list(range(11, id_ - LAG + 1))
+        assert closed == list(range(11, id_ - LAG + 1))
         feedback.expect(id_)
         if id_ > 10:
             feedback.receive(id_, Loop(id_, 0, 1.0, 50))
     for _ in range(2):
         feedback.receive(10, Loop(10, 0, 1.0, 50))
-    assert ledger.closed.count(10) == 1 and counts == {"late_verdicts": 1}
+    assert closed.count(10) == 1 and counts == {"late_verdicts": 1}

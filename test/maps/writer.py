@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from displace_ros.maps.map_file import MapFile
+from displace_ros.maps.map_file import MapFile, Reference
 from displace_ros.results import Loop
 from displace_ros.view import Payload, View
 
@@ -18,7 +18,7 @@ while True:
         for step in range(30):
             payload = Payload(random.bytes(9000), np.zeros((2, 2, 64), np.int8))
             view = View(file.next_keyframe, session.id, step, 0, payload=payload, fixed=session.fixed)
-            file.add_keyframe(view, None, random.normal(size=64))
+            file.add_keyframe(view, None, Reference(random.normal(size=64), np.zeros(10)))
             sys.stdout.write(f"{view.id}\n")
             sys.stdout.flush()
             if step:

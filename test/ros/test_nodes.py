@@ -26,7 +26,7 @@ from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.maps.map_file import MapFile
 from displace_ros.ros import convert
 from displace_ros.ros.rig import Rig
-from support import SMALL, WAYPOINTS, displace, driver_messages, error, lap, read_rows, run, without, write_bag
+from support import SMALL, WAYPOINTS, displace, driver_messages, error, lap, read_rows, run, succeed, without, write_bag
 
 AGAIN = lap(1.0, 0.3, DUSK, 44)
 BASE_T_CAMERA = rigid(cv2.Rodrigues(np.array([0, 0.2, 0.1]))[0], [0.3, -0.1, 1.3]) @ FORWARD_T_OPTICAL
@@ -206,4 +206,34 @@ def test_localization_publishes_the_base_and_answers_for_one_picture(tmp_path):
     assert [answer.localized for answer in (known, unknown, blank, empty)] == [True, False, False, False]
     assert (
         unknown.reason != "accepted" and blank.reason == "unusable_picture" and empty.reason.startswith("bad picture")
+    )
+
+
+def test_references_are_added_and_deleted_while_the_node_runs(tmp_path):
+    cv2.imwrite(str(tmp_path / "dock.png"), lap()[30].image)
+    with Rig.started({"map_file": tmp_path / "map.db"}) as rig:
+
+        def best_match():
+            verdict = rig.answer(
+                partial(rig.publish, "keyframes", host_keyframe(AGAIN[30], len(rig.heard["verdicts"])))
+            )
+            return verdict.loop[0].match.number if verdict.loop else None
+
+        assert best_match() is None
+        added = int(succeed("map", "add-reference", f"node:{rig.namespace}", tmp_path / "dock.png", "--place", "dock"))
+        assert best_match() == added
+        succeed("map", "delete-reference", f"node:{rig.namespace}", added)
+        assert best_match() is None
+        again = call(rig, srv.DeleteReference, "delete_reference", srv.DeleteReference.Request(id=added))
+        nowhere = call(
+            rig,
+            srv.AddReference,
+            "add_reference",
+            srv.AddReference.Request(compressed_image=jpeg(AGAIN[3]), place_of=99),
+        )
+    assert (
+        not again.success
+        and "no reference" in again.message
+        and not nowhere.success
+        and "no keyframe 99" in nowhere.message
     )

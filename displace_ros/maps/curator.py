@@ -1,0 +1,93 @@
+"""Which references a place keeps. Those of its first visit always stay; the others must earn their space."""
+
+import logging
+
+import numpy as np
+
+from displace_ros.inputs.quality import BRIGHTNESS, worth
+from displace_ros.maps.place_map import PlaceMap
+from displace_ros.params import RecognizerParams
+
+log = logging.getLogger(__name__)
+
+REDUNDANT = 0.75
+"""A revisit this like a reference that the place has already adds nothing."""
+SAME_LIGHT = 1.3
+"""Pictures within this ratio of brightness were taken in about the same light."""
+OUTDONE = 0.75
+MAX_MISSES = 5
+
+
+class Curator:
+    def __init__(self, place_map: PlaceMap) -> None:
+        self._map, self._warned = place_map, False
+
+    def review(self, id_: int, params: RecognizerParams, asked_for: bool = False) -> list[int]:
+        """A keyframe has joined a place. Return the references that had to go, which may include its own."""
+        if not self._map.catalogue.holds(id_):
+            return []
+        place, gone = self._map.keyframes[id_].place, []
+        for retired in [] if asked_for else self._count_misses(id_, place):
+            self._map.evict(retired)
+            gone.append(retired)
+        while values := self._values(place):
+            redundant = not asked_for and id_ in values and self._likeness(place)[id_] > REDUNDANT
+            if not redundant and len(values) < params.max_references:
+                break
+            gone.append(id_ if redundant else min(values, key=lambda other: (values[other], other)))
+            self._map.evict(gone[-1])
+        return gone + self.keep_budget(params)
+
+    def keep_budget(self, params: RecognizerParams) -> list[int]:
+        """Evict the least valuable later references of any place until the map fits."""
+        gone: list[int] = []
+        if not self._over_budget(params):
+            return gone
+        rows = self._map.catalogue.rows
+        values = {
+            id_: value
+            for place in np.unique(rows["place"][rows["place"] != rows["spot"]])
+            for id_, value in self._values(place).items()
+        }
+        for id_ in sorted(values, key=lambda other: values[other]):
+            if not self._over_budget(params):
+                return gone
+            self._map.evict(id_)
+            gone.append(id_)
+        if self._over_budget(params) and not self._warned:
+            self._warned = True
+            log.warning("the map's first visits alone are over max_map_mb; they are never evicted")
+        return gone
+
+    def _over_budget(self, params: RecognizerParams) -> bool:
+        return bool(params.max_map_mb) and self._map.file.used_bytes > 1e6 * params.max_map_mb
+
+    def _likeness(self, place: int) -> dict[int, float]:
+        """Of each of a place's references, to the most similar other one."""
+        rows = self._map.rows_of(place)
+        descriptors = self._map.index.descriptors(rows)
+        nearest = (descriptors @ descriptors.T - 2 * np.eye(len(rows))).max(axis=1)
+        return dict(zip(self._map.catalogue.rows["id"][rows].tolist(), nearest.tolist(), strict=True))
+
+    def _values(self, place: int) -> dict[int, float]:
+        """Of each reference that may be evicted: its quality, times how unlike the others it is."""
+        rows = self._map.catalogue.rows[self._map.rows_of(place)]
+        later = rows[rows["place"] != rows["spot"]]
+        likeness = self._likeness(place) if len(later) else {}
+        return {int(row["id"]): float(worth(row["quality"])) * (1 - likeness[row["id"]]) for row in later}
+
+    def _count_misses(self, id_: int, place: int) -> list[int]:
+        """A reference fails when the place is seen in its light, and another is far more like what is seen.
+
+        So a night view is not judged by day. Return those that have failed too often in a row.
+        """
+        indices = self._map.rows_of(place)
+        rows, descriptors = self._map.catalogue.rows[indices], self._map.index.descriptors(indices)
+        new = rows["id"] == id_
+        alike = np.where(new, -1, descriptors @ descriptors[new][0])
+        light = (rows["quality"][:, BRIGHTNESS] + 0.02) / (rows["quality"][new, BRIGHTNESS] + 0.02)
+        tried = ~new & (rows["place"] != rows["spot"]) & (abs(np.log(light)) < np.log(SAME_LIGHT))
+        misses = np.where(alike < OUTDONE * alike.max(), rows["misses"] + 1, 0)
+        changed = tried & (misses != rows["misses"])
+        self._map.set_misses(dict(zip(rows["id"][changed].tolist(), misses[changed].tolist(), strict=True)))
+        return [int(one) for one in rows["id"][tried & (misses >= MAX_MISSES)]]
