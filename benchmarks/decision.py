@@ -139,7 +139,7 @@ def choose(cases: list[Case]) -> Rule:
     ]
     features, signs = np.array(pairs)[:, :-1], 2 * np.array(pairs)[:, -1] - 1
     *weights, bias = minimize(
-        lambda w: np.logaddexp(0, -signs * (features @ w)).sum() + 0.05 * w[:-1] @ w[:-1], np.zeros(5)
+        lambda w: np.logaddexp(0, -signs * (features @ w)).sum() + 0.05 * w[:-1] @ w[:-1], np.zeros(features.shape[1])
     ).x
     grid = product((-3.0, -2.0, -1.0), (2.0, 3.0), (6.0, 7.0, 8.0))
     rules = [Rule(tuple(weights), bias, unknown, discount, trust=trust) for unknown, discount, trust in grid]

@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from common import hardware, heading, row
 
@@ -14,12 +15,14 @@ from common import hardware, heading, row
 import cv2
 import numpy as np
 
-from displace_ros.evaluation.drives import drive
+from displace_ros import srv
+from displace_ros.evaluation.drives import drive, visit
 from displace_ros.evaluation.scene import CAMERA, DUSK, block, route
 from displace_ros.keyframe import Keyframe
 from displace_ros.params import RecognizerParams
 from displace_ros.recognizer import PlaceRecognizer
 from displace_ros.results import Loop
+from displace_ros.ros.convert import header, image_message
 from displace_ros.ros.rig import Rig
 from displace_ros.verifier import GeometricVerifier
 
@@ -81,6 +84,32 @@ def main() -> None:
                     (folder / "map.db").stat().st_size / 1000 / len(keyframes),
                 ]
             )
+    edits()
+
+
+def edits() -> None:
+    """Add and delete references through the running node's services."""
+    heading("Service", "Median ms", "Slowest ms")
+    with Rig.started({"place_scoring": "mean"}) as rig:
+
+        def timed(kind: Any, name: str, requests: list[Any]) -> list[Any]:
+            client, answers, times = rig.node.create_client(kind, name), [], []
+            rig.wait(client.service_is_ready, name)
+            for request in requests:
+                start, answer = time.perf_counter(), client.call_async(request)
+                rig.wait(answer.done, name)
+                times.append(1000 * (time.perf_counter() - start))
+                answers.append(answer.result())
+            row([name, float(np.median(times)), max(times)])
+            return answers
+
+        images = [image_message(keyframe.image, header(0, "")) for keyframe in visit(0, CAMERA.resized(640, 480))]
+        added = timed(
+            srv.AddReference,
+            "add_reference",
+            [srv.AddReference.Request(image=image, place=str(index)) for index, image in enumerate(images)],
+        )
+        timed(srv.DeleteReference, "delete_reference", [srv.DeleteReference.Request(id=one.id) for one in added])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@
     map_file: ""
     # Localization only reads the map; update localizes, and adds new looks of known places
     mode: "mapping"
-    # References that a place keeps, its whole first visit counting as one
+    # References that a place keeps for one viewpoint, its whole first visit counting as one
     max_references: 2
     # Later visits' references are evicted to keep the map under this; 0 is no limit
     max_map_mb: 0.0

@@ -58,7 +58,7 @@ class RecognizerParams(Params):
         "mapping", "Localization only reads the map; update localizes, and adds new looks of known places"
     )
     max_references: int = _live(
-        2, "References that a place keeps, its whole first visit counting as one", ge=1, le=1000
+        2, "References that a place keeps for one viewpoint, its whole first visit counting as one", ge=1, le=1000
     )
     max_map_mb: float = _live(
         0.0, "Later visits' references are evicted to keep the map under this; 0 is no limit", ge=0, le=1e9

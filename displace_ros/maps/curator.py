@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from displace_ros.geometry import angle_deg, inverse
 from displace_ros.inputs.quality import BRIGHTNESS, worth
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.params import RecognizerParams
@@ -16,6 +17,7 @@ SAME_LIGHT = 1.3
 """Pictures within this ratio of brightness were taken in about the same light."""
 OUTDONE = 0.75
 MAX_MISSES = 5
+VIEWPOINT_DEG, VIEWPOINTS = 6.0, 4
 
 
 class Curator:
@@ -31,12 +33,23 @@ class Curator:
             self._map.evict(retired)
             gone.append(retired)
         while values := self._values(place):
-            redundant = not asked_for and id_ in values and self._likeness(place)[id_] > REDUNDANT
-            if not redundant and len(values) < params.max_references:
-                break
-            gone.append(id_ if redundant else min(values, key=lambda other: (values[other], other)))
+            rivals = [other for other in values if self._same_viewpoint(other, id_)]
+            if not asked_for and id_ in values and self._likeness(place)[id_] > REDUNDANT:
+                rivals = [id_]
+            elif len(rivals) < params.max_references:
+                if len(values) < VIEWPOINTS * params.max_references:
+                    break
+                rivals = list(values)
+            gone.append(min(rivals, key=lambda other: (values[other], other)))
             self._map.evict(gone[-1])
         return gone + self.keep_budget(params)
+
+    def _same_viewpoint(self, one: int, other: int) -> bool:
+        """A pose needs a reference that faces the same way, so those that face different ways do not compete."""
+        first, second = (self._map.keyframes[id_] for id_ in (one, other))
+        if first.map_T_camera is None or second.map_T_camera is None or first.map_frame != second.map_frame:
+            return True
+        return angle_deg(inverse(first.map_T_camera) @ second.map_T_camera) < VIEWPOINT_DEG
 
     def keep_budget(self, params: RecognizerParams) -> list[int]:
         """Evict the least valuable later references of any place until the map fits."""

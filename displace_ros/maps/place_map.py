@@ -110,6 +110,7 @@ class PlaceMap:
         if reference:
             self.index.add(reference.descriptor)
             self.catalogue.add(view, fix, reference)
+        self.catalogue.update(view)
 
     def _refresh(self, *places: int) -> None:
         if self._places:

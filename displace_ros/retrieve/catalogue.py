@@ -1,6 +1,7 @@
 """Where and when each reference was taken: answers "which references?" with a mask over the index's rows."""
 
 from bisect import bisect_left
+from collections import defaultdict
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class Catalogue:
 
     def __init__(self) -> None:
         self._buffer, self._count = np.zeros(256, _ROW), 0
+        self._spots_of: dict[int, set[int]] = defaultdict(set)
+        self._places_at: dict[int, set[int]] = defaultdict(set)
 
     @property
     def rows(self) -> np.ndarray:
@@ -40,7 +43,6 @@ class Catalogue:
         row = view.id, view.session, view.spot, view.place, view.travelled_m, odom_xyz, 0, np.nan, np.nan, *located
         self._buffer[self._count] = *row, reference.quality, reference.occlusion, reference.misses
         self._count += 1
-        self.update(view)
 
     def row_of(self, id_: int) -> int:
         """Of a reference; for another keyframe, that of the next reference, or of the last."""
@@ -54,7 +56,9 @@ class Catalogue:
         self._count -= 1
 
     def update(self, view: View) -> None:
-        """Take over a keyframe's place and map pose, if it is a reference."""
+        """Take over any keyframe's place, and a reference's map pose."""
+        self._spots_of[view.place].add(view.spot)
+        self._places_at[view.spot].add(view.place)
         if self.holds(view.id):
             row = self.rows[self.row_of(view.id)]
             row["place"], row["map_frame"] = view.place, view.map_frame
@@ -63,13 +67,16 @@ class Catalogue:
 
     def area(self, index: int, steps: int = AREA_STEPS) -> np.ndarray:
         """The references around this one, on its own visit and on every visit that loops have tied to it."""
-        rows, centre = self.rows, self.rows[index]
-        apart = np.minimum(abs(rows["place"] - centre["place"]), abs(rows["spot"] - centre["spot"]))
-        # What came just before and after on those visits belongs here too, though it has no loop, or one to the
-        # other end of a lap.
-        beside = np.isin(rows["spot"], np.unique(rows["spot"][apart <= steps // 2])[:, None] + np.arange(-3, 4))
+        rows, place, spot = self.rows, int(self.rows["place"][index]), int(self.rows["spot"][index])
+        # What came just before and after on any visit belongs here too, though it has no loop, or one to the
+        # other end of a lap. That visit's references may be gone, so this asks every keyframe.
+        inner = range(-(steps // 2), steps // 2 + 1)
+        spots = {centre + offset for centre in (spot, place) for offset in inner}
+        spots.update(*(self._spots_of.get(place + offset, ()) for offset in inner))
+        beside = {other for at in spots for offset in range(-3, 4) for other in self._places_at.get(at + offset, ())}
+        apart = np.minimum(abs(rows["place"] - place), abs(rows["spot"] - spot))
         return np.asarray(
-            (apart <= steps) | np.isin(rows["place"], rows["place"][beside]) | (self.distances_m(index) < SAME_SPOT_M)
+            (apart <= steps) | np.isin(rows["place"], list(beside)) | (self.distances_m(index) < SAME_SPOT_M)
         )
 
     def distances_m(self, index: int) -> np.ndarray:

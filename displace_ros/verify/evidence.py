@@ -9,6 +9,8 @@ SURE = math.log(99)
 MAX_STANDING = 2.5
 MAX_PATCH_SCORE = 80
 """Beyond it the layout is simply the same, and chance breeds no further inliers."""
+INLIERS_BY_LAYOUT = 2.5
+"""Times the patch score: as many inliers as a look-alike gives. More count even where blur leaves no firm corner."""
 TRACK_STEPS = 5
 
 
@@ -34,15 +36,15 @@ class Measurement:
             min(self.patch_score, MAX_PATCH_SCORE),
             self.texture + 10,
         )
-        return tuple(map(math.log, values))
+        return (*map(math.log, values), math.log(max(self.inliers / (INLIERS_BY_LAYOUT * self.patch_score), 1)))
 
 
 @dataclass(frozen=True)
 class Rule:
     """The decision's constants. benchmarks/decision.py chooses them anew with each environment left out."""
 
-    weights: tuple[float, ...] = (6.8, 5.0, -4.0, -1.5)
-    """Of `Measurement.features`. The last two are negative because a like layout and a busy picture breed
+    weights: tuple[float, ...] = (6.8, 5.0, -4.0, -1.5, 4.0)
+    """Of `Measurement.features`. The third and fourth are negative because a like layout and a busy picture breed
     inliers by chance, so that only the support beyond that counts."""
     bias: float = 3.6
     unknown: float = -1.0
