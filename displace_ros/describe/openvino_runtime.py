@@ -17,6 +17,7 @@ from displace_ros.errors import ModelError
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
+MAX_SHAPES = 6
 _DEFINITION = ("network.py", "netvlad.py", "quantize.py", "openvino_runtime.py")
 
 
@@ -41,6 +42,8 @@ class OpenVinoRuntime:
 
     def run(self, pixels: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if pixels.shape not in self._requests:  # A fixed shape runs a sixth faster than an open one.
+            if len(self._requests) == MAX_SHAPES:
+                del self._requests[next(iter(self._requests))]
             core = ov.Core()
             model = core.read_model(self._path)
             model.reshape({0: pixels.shape, 1: positions.shape})

@@ -32,16 +32,13 @@ def choose_topics(bag: str, types: Mapping[str, str], params: RecognizerParams) 
             chosen[topic] = named[0]
 
     pictures = _without_copies(offered[Topic.IMAGE])
-    depths = [name for name in pictures if "depth" in name.lower()]
+    depths = [name for name in pictures if _is_depth(name) and name != chosen.get(Topic.IMAGE)]
     pictures = [name for name in pictures if name not in depths]
     if Topic.IMAGE not in chosen:
         lefts = [name for name in pictures if name not in map(_right_of, pictures)]
         if len(lefts) != 1:
-            hint = (
-                f"choose one with --image-topic: {', '.join(pictures)}"
-                if pictures
-                else f"it has {', '.join(sorted(types)) or 'no messages'}"
-            )
+            listed = ", ".join(pictures or [f"{name} ({kind})" for name, kind in sorted(types.items())])
+            hint = f"choose one with --image-topic: {listed}" if pictures else f"it has {listed or 'no messages'}"
             raise InputError(f"{bag} has {'several picture topics' if pictures else 'no picture topic'}; {hint}")
         chosen[Topic.IMAGE] = lefts[0]
     image = chosen[Topic.IMAGE]
@@ -68,6 +65,11 @@ def _offer(chosen: dict[Topic, str], topic: Topic, names: list[str]) -> None:
         log.warning(
             "going on without %s: choose among %s with -p %s_topic:=NAME", topic.value, ", ".join(names), topic.value
         )
+
+
+def _is_depth(name: str) -> bool:
+    """By the last hint in it: /depth_camera/rgb/image is a picture, and /camera/aligned_depth_to_color/image is not."""
+    return re.findall("depth|/rgb|/color", name.lower())[-1:] == ["depth"]
 
 
 def _type_name(topic: Topic) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from displace_ros.errors import InputError
-from displace_ros.inputs.folders import Folder
+from displace_ros.inputs.folders import Folder, pictures_in
 from displace_ros.inputs.frames import Frame, Recording
 from displace_ros.keyframe import Fix, Keyframe
 from displace_ros.maps.database import is_map
@@ -21,7 +21,12 @@ def open_recording(path: Path, params: RecognizerParams) -> Recording:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.is_dir() and not (path / "metadata.yaml").is_file():
-        return Folder(path)
+        bags = sorted(child for child in path.iterdir() if child.suffix.lower() in BAG_SUFFIXES)
+        if not bags or pictures_in(path) or (path / "rgb.txt").is_file():
+            return Folder(path)
+        if len(bags) > 1:
+            raise InputError(f"{path} holds {len(bags)} bag files and no metadata.yaml; name the files, or reindex it")
+        path = bags[0]
     if path.is_dir() or path.suffix.lower() in BAG_SUFFIXES:
         from displace_ros.inputs.bags import Bag
 

@@ -40,6 +40,8 @@ class PatchMatch:
 
     def warp(self) -> np.ndarray:
         """The shift, turn and scale that best take the query's grid to the match's."""
+        if len(self.query_centres) < 2:
+            return np.eye(2, 3)
         found = cv2.estimateAffinePartial2D(
             self.query_centres, self.match_centres, ransacReprojThreshold=2 * LAYOUT_TOLERANCE
         )[0]

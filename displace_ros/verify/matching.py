@@ -89,7 +89,16 @@ def match_keypoints(query: Keypoints, match: Keypoints, warp: np.ndarray) -> Mat
     keep = _moves_with_neighbours(query.points[rows], match.points[columns] - expected[rows])
     rows, columns = rows[keep], columns[keep]
     keep = _epipolar_inliers(query.points[rows], match.points[columns])
-    return Matches(query, match, rows[keep], columns[keep], ((expected >= 0) & (expected < match.size)).all(axis=1))
+    return Matches(query, match, rows[keep], columns[keep], _shown_by(match, expected))
+
+
+def _shown_by(match: Keypoints, points: np.ndarray) -> np.ndarray:
+    """Which points lie inside the picture, and outside its fixed region."""
+    fixed = match.view.fixed
+    shown = ((points >= 0) & (points < match.size)).all(axis=1)
+    x, y = (points[shown] / match.size * fixed.shape[::-1]).astype(int).T
+    shown[shown] = ~fixed[y, x]
+    return np.asarray(shown)
 
 
 def _placed(descriptors: np.ndarray, points: np.ndarray) -> np.ndarray:

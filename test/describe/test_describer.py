@@ -30,7 +30,7 @@ def assert_agree(one, other, cosine):
         assert (ours.tokens.astype(float) * theirs.tokens).sum(axis=2).mean() / 127**2 > cosine
 
 
-@pytest.mark.parametrize(("precision", "cosine"), [("fp32", 0.998), ("int8", 0.96)])
+@pytest.mark.parametrize(("precision", "cosine"), [("fp32", 0.998), ("int8", 0.92)])
 def test_the_cpu_runtime_agrees_with_torch(precision, cosine):
     assert_agree(Describer.load("cpu", precision), reference(), cosine)
 

@@ -46,6 +46,16 @@ def test_several_cameras_are_listed(tmp_path):
         keyframes(tmp_path, [(f"/{name}/image", image(DOT, "mono8")) for name in ("front", "rear")])
 
 
+def test_a_depth_cameras_colour_topic_is_the_picture_even_with_no_metadata(tmp_path):
+    pairs = [
+        ("/depth_cam/depth/image", image(DOT.astype(np.uint16), "16UC1")),
+        ("/depth_cam/rgb/image", image(DOT, "mono8")),
+    ]
+    (write_bag(tmp_path / "bag", pairs) / "metadata.yaml").unlink()
+    topics = open_recording(tmp_path / "bag", RecognizerParams()).topics
+    assert topics == {Topic.DEPTH: "/depth_cam/depth/image", Topic.IMAGE: "/depth_cam/rgb/image"}
+
+
 def test_a_rectified_pair_is_stereo(tmp_path):
     picture = image(lap()[0].image, "bgr8")
     infos = [("/left/camera_info", camera_info(SMALL)), ("/right/camera_info", camera_info(SMALL, baseline_m=0.12))]

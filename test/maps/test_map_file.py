@@ -62,7 +62,9 @@ def test_a_full_disk_is_one_message_and_leaves_a_sound_map(tmp_path):
     )
     assert done.returncode == 1 and f"error: cannot use {path}" in done.stderr and "Traceback" not in done.stderr
     reported = [int(line.split(",")[0]) for line in (tmp_path / "keyframes.csv").read_text().splitlines()[1:]]
-    assert reported and set(reported) <= set(stored_ids(path))
+    with closing(MapFile(path)) as file:
+        file.check()
+        assert reported and set(reported) <= {view.id for view, _ in file.keyframes()}
 
 
 def test_a_reloaded_map_gives_the_answers_that_it_gave(tmp_path):
