@@ -47,7 +47,8 @@ class StageNode(Node, Generic[P]):
                 key, getattr(self.params, key), _descriptor(field, model.is_live(key)), ignore_override=True
             )
         self.add_on_set_parameters_callback(self._on_set)
-        self.worker = Worker(self.params.queue_size, on_failure=self.create_guard_condition(lambda: None).trigger)
+        self._wake = self.create_guard_condition(lambda: None)
+        self.worker = Worker(self.params.queue_size, on_failure=self._wake.trigger)
         self._dropped = 0
         self.create_timer(5.0, self._report_drops, clock=wall_clock())
 
@@ -63,6 +64,11 @@ class StageNode(Node, Generic[P]):
         if self.worker.dropped > self._dropped:
             self._dropped = self.worker.dropped
             log.warning("messages arrive faster than they are handled: %d dropped so far", self._dropped)
+
+    def resolve(self, future: Any, result: Any) -> None:
+        """End a service callback's wait. From another thread, the executor does not notice that by itself."""
+        future.set_result(result)
+        self._wake.trigger()
 
     def finish(self) -> None:
         """Called once the worker has stopped."""

@@ -60,4 +60,4 @@ class LocalizeService:
 
     def _close(self, number: int, response: Any) -> None:
         if entry := self._open.pop(number, None):
-            entry[1].set_result(response)
+            self._node.resolve(entry[1], response)

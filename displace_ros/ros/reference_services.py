@@ -34,7 +34,7 @@ class ReferenceServices:
                 response.success = True
             except InputError as error:
                 response.message = str(error)
-            done.set_result(response)
+            self._node.resolve(done, response)
 
         async def on_request(request: Any, response: Any) -> Any:
             done = Future(executor=self._node.executor)

@@ -37,6 +37,8 @@ def _fuse(opinions: list[Pose]) -> Pose:
     errors = np.array([pose_error(opinions[0].matrix, opinion.matrix) for opinion in opinions])
     # Three opinions cannot fill a covariance, so their scatter counts as the same along every axis.
     scatter = errors.var(axis=0, ddof=min(len(errors) - 1, 1)).reshape(2, 3).mean(axis=1).repeat(3)
+    # What the opinions' own covariances explain is not counted twice.
+    scatter = np.maximum(scatter - np.mean([np.diag(opinion.covariance) for opinion in opinions], axis=0), 0)
     weights = [np.linalg.inv(opinion.covariance + np.diag(scatter)) for opinion in opinions]
     combined = np.linalg.inv(np.sum(weights, axis=0))
     mean = combined @ np.sum([weight @ error for weight, error in zip(weights, errors, strict=True)], axis=0)

@@ -12,7 +12,7 @@ INDEPENDENT_POINTS = 60
 MIN_NOISE_PX = 0.1
 SHARP_NOISE_PX = 0.45
 """Residuals beyond this mean motion blur, and a moving camera's picture is not of one instant."""
-HIDDEN_PER_VISIBLE = 25
+HIDDEN_PER_VISIBLE = 27
 """A pose fit swallows most of a rolling shutter's or a bad calibration's error: this much for each part left over."""
 
 

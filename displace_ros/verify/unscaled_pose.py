@@ -13,12 +13,13 @@ from displace_ros.params import VerifierParams
 from displace_ros.results import Pose, PoseKind
 from displace_ros.verify.metric_pose import MAX_SIGMA_DEG, MIN_INLIER_SHARE
 from displace_ros.verify.structure import triangulate
-from displace_ros.verify.uncertainty import fit_covariance, nudged, sigmas
+from displace_ros.verify.uncertainty import fit_covariance, hidden_error_px, nudged, sigmas
 
 UNKNOWN_VARIANCE = 1e6
 MAX_DIRECTION_SIGMA = 0.15
 NO_PARALLAX_PX = 1.2
 EPIPOLAR_PX = 1.0
+MISFIT_PER_PARALLAX, TRACKING_NOISE_PX = 3.5, 0.15
 
 
 def unscaled_pose(
@@ -46,14 +47,20 @@ def unscaled_pose(
     return best
 
 
-def _pure_rotation(match_rays: np.ndarray, query_rays: np.ndarray, focal_px: float) -> Pose | None:
+def _best_turn(match_rays: np.ndarray, query_rays: np.ndarray, focal_px: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rotation that best explains the rays by itself, and its (n, 3) residuals in pixels."""
     there, here = (rays / np.linalg.norm(rays, axis=1, keepdims=True) for rays in (match_rays, query_rays))
     weights = np.ones(len(here))
     for _ in range(4):
         rotation = Rotation.align_vectors(there, here, weights)[0].as_matrix()
         residuals = focal_px * (here @ rotation.T - there)
-        errors_px = np.linalg.norm(residuals, axis=1)
-        weights = 1 / (1 + errors_px**2)
+        weights = 1 / (1 + (residuals**2).sum(axis=1))
+    return rotation, residuals
+
+
+def _pure_rotation(match_rays: np.ndarray, query_rays: np.ndarray, focal_px: float) -> Pose | None:
+    rotation, residuals = _best_turn(match_rays, query_rays, focal_px)
+    there, errors_px = match_rays / np.linalg.norm(match_rays, axis=1, keepdims=True), np.linalg.norm(residuals, axis=1)
     agree = errors_px < NO_PARALLAX_PX
     if agree.mean() < 0.85:
         return None
@@ -63,6 +70,7 @@ def _pure_rotation(match_rays: np.ndarray, query_rays: np.ndarray, focal_px: flo
     )
     # A small step sideways passes for a turn: it hides behind the parallax that the points' spread would show.
     covariance[3:, 3:] += np.eye(3) * (np.median(errors_px) / (focal_px * there[agree].var(axis=0).sum())) ** 2
+    covariance[3:, 3:] += np.eye(3) * (hidden_error_px(match_rays[agree], residuals[agree, :2]) / focal_px) ** 2
     pose = Pose(rigid(rotation, [0, 0, 0]), covariance, PoseKind.ROTATION, int(agree.sum()))
     return pose if sigmas(pose)[1] < MAX_SIGMA_DEG else None
 
@@ -99,5 +107,12 @@ def _refine(start: np.ndarray, match_rays: np.ndarray, query_rays: np.ndarray, f
     depths, parallax = triangulate(pose, query_rays, match_rays)
     in_front = (depths > 0) & (transform(pose, query_rays * depths[:, None])[:, 2] > 0)
     agree = (abs(fit.fun) < EPIPOLAR_PX) & (in_front | (parallax * focal_px < EPIPOLAR_PX))
-    covariance = fit_covariance(fit.jac[agree], fit.fun[agree], int(agree.sum())) if agree.any() else np.eye(5)
+    if not agree.any():
+        return Pose(pose, np.eye(6), PoseKind.DIRECTION)
+    covariance = fit_covariance(fit.jac[agree], fit.fun[agree], int(agree.sum()))
+    # A rolling shutter passes for parallax, so the direction rests on what no turn explains, over the misfit.
+    unexplained_px = np.median(np.linalg.norm(_best_turn(match_rays, query_rays, focal_px)[1], axis=1))
+    slip = MISFIT_PER_PARALLAX * max(float(np.median(abs(fit.fun))) - TRACKING_NOISE_PX, 0) / (unexplained_px + 1e-9)
+    hidden_rad = hidden_error_px(query_rays[agree], fit.fun[agree, None]) / focal_px
+    covariance += np.diag(np.repeat([slip, hidden_rad], [2, 3]) ** 2)
     return Pose(pose, basis @ covariance @ basis.T, PoseKind.DIRECTION, int(agree.sum()))
