@@ -6,8 +6,10 @@ import pytest
 from displace_ros.inputs.files import read_camera, read_trajectory
 from displace_ros.inputs.folders import Folder
 from displace_ros.replay import Supplied
+from displace_ros.results import PoseKind
 from displace_ros.verify.uncertainty import mahalanobis_squared, sigmas
 from support import error, loops, run
+from support import truth as relative
 
 
 def load(folder, supplied=None):
@@ -40,7 +42,13 @@ def test_a_corridors_twin_is_no_loop_even_where_the_true_place_is_missing(data):
 def test_queries_are_localized_with_an_honest_covariance(data, tmp_path, name, within, percent):
     folder, path = data / name, str(tmp_path / "map.db")
     camera, truth = read_camera(folder / "camera.yaml"), read_trajectory(folder / "query_poses.txt")
-    run(load(folder / "map", Supplied(camera, read_trajectory(folder / "map_poses.txt"))), map_file=path)
+    keyframes = load(folder / "map", Supplied(camera, read_trajectory(folder / "map_poses.txt")))
+    for query, loop in ((one.query, one.loop) for one in run(keyframes, map_file=path) if one.loop):
+        pose, true = loop.match_T_query, relative(keyframes, query.id, loop.match.id)
+        if pose and pose.kind is PoseKind.DIRECTION:
+            assert pose.matrix[:3, 3] @ true[:3, 3] > 0.9 * np.linalg.norm(true[:3, 3])
+        elif pose:
+            assert error(pose.matrix, true) < (0.2, 6)
     verdicts = run(load(folder / "query", Supplied(camera)), map_file=path, mode="localization")
     found = [(one.map_T_camera, truth.at(one.query.stamp_ns)) for one in verdicts if one.map_T_camera]
     errors = np.array([error(pose.matrix, true) for pose, true in found])

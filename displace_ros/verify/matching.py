@@ -95,10 +95,10 @@ def match_keypoints(query: Keypoints, match: Keypoints, warp: np.ndarray) -> Mat
 def _shown_by(match: Keypoints, points: np.ndarray) -> np.ndarray:
     """Which points lie inside the picture, and outside its fixed region."""
     fixed = match.view.fixed
-    shown = ((points >= 0) & (points < match.size)).all(axis=1)
+    shown = np.asarray(((points >= 0) & (points < match.size)).all(axis=1))
     x, y = (points[shown] / match.size * fixed.shape[::-1]).astype(int).T
     shown[shown] = ~fixed[y, x]
-    return np.asarray(shown)
+    return shown
 
 
 def _placed(descriptors: np.ndarray, points: np.ndarray) -> np.ndarray:

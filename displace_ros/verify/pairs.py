@@ -56,4 +56,6 @@ class Pairs:
         if query.camera is None or candidate.view.camera is None:
             return None
         metric = self.metric_pose(query, candidate.view, candidate.neighbours, params)
-        return metric or direction_pose(self.matches(query, candidate.view), params)
+        if metric or candidate.view.content.depth_png:  # What depth cannot confirm, a looser model should not claim.
+            return metric
+        return direction_pose(self.matches(query, candidate.view), params)

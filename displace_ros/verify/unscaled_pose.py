@@ -19,7 +19,7 @@ UNKNOWN_VARIANCE = 1e6
 MAX_DIRECTION_SIGMA = 0.15
 NO_PARALLAX_PX = 1.2
 EPIPOLAR_PX = 1.0
-MISFIT_PER_PARALLAX, TRACKING_NOISE_PX = 3.5, 0.15
+MISFIT_PER_PARALLAX, TRACKING_NOISE_PX = 7.0, 0.2
 
 
 def unscaled_pose(
@@ -112,7 +112,8 @@ def _refine(start: np.ndarray, match_rays: np.ndarray, query_rays: np.ndarray, f
     covariance = fit_covariance(fit.jac[agree], fit.fun[agree], int(agree.sum()))
     # A rolling shutter passes for parallax, so the direction rests on what no turn explains, over the misfit.
     unexplained_px = np.median(np.linalg.norm(_best_turn(match_rays, query_rays, focal_px)[1], axis=1))
-    slip = MISFIT_PER_PARALLAX * max(float(np.median(abs(fit.fun))) - TRACKING_NOISE_PX, 0) / (unexplained_px + 1e-9)
+    misfit_px = max(float(np.median(abs(fit.fun))) - TRACKING_NOISE_PX, 0)
+    slip = (TRACKING_NOISE_PX + MISFIT_PER_PARALLAX * misfit_px) / (unexplained_px + 1e-9)
     hidden_rad = hidden_error_px(query_rays[agree], fit.fun[agree, None]) / focal_px
     covariance += np.diag(np.repeat([slip, hidden_rad], [2, 3]) ** 2)
     return Pose(pose, basis @ covariance @ basis.T, PoseKind.DIRECTION, int(agree.sum()))
