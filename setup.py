@@ -22,6 +22,7 @@ WITH_MESSAGES = (SOURCED or HAS_WHEELS) and shutil.which(os.environ.get("CXX", "
 
 DISTRO = os.environ.get("DISPLACE_ROS_DISTRO", "kilted")
 RUNTIME = [f"ros-{DISTRO}-{name}" for name in ("rclpy[fastrtps]", "sensor-msgs", "nav-msgs")]
+NODES = RUNTIME + [f"ros-{DISTRO}-{name}" for name in ("diagnostic-msgs", "visualization-msgs", "std-srvs")]
 GENERATORS = {
     "kilted": "ament-cmake-ros-core",
     "jazzy": "ament-cmake-ros python-cmake-module fastrtps-cmake-module ament-cmake-gmock ament-cmake-gtest "
@@ -32,7 +33,7 @@ GENERATORS = {
 BUILD_TOOLS = ["numpy", "catkin_pkg"] + (
     ["empy==3.3.4", "lark", "pyyaml"] if SOURCED else RUNTIME + [f"ros-{DISTRO}-{name}" for name in GENERATORS.split()]
 ) + ([] if shutil.which("cmake") else ["cmake<4"])  # fmt: skip
-ROS_EXTRA = [] if SOURCED else [f"{name}; sys_platform == 'linux' and platform_machine == 'x86_64'" for name in RUNTIME]
+ROS_EXTRA = [] if SOURCED else [f"{name}; sys_platform == 'linux' and platform_machine == 'x86_64'" for name in NODES]
 
 
 class BuildMessages(build_ext):
@@ -99,13 +100,14 @@ setup(
     license="MIT",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"], exclude=[f"{NAME}.msg", f"{NAME}.srv"]),
-    package_data={"": ["*.safetensors", "*.sql", "*.xml", "py.typed"]},
+    package_data={"": ["*.safetensors", "*.sql", "*.xml", "*.html", "*.js", "*.css", "py.typed"]},
     setup_requires=BUILD_TOOLS if WITH_MESSAGES else [],
     install_requires=Path("requirements.txt").read_text().split(),
     extras_require={
         "ros": ROS_EXTRA,
-        "all": ROS_EXTRA,
-        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+        "graph": ["gtsam>=4.2"],
+        "all": [*ROS_EXTRA, "gtsam>=4.2"],
+        "dev": ["evo", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "scikit-learn"],
     },
     ext_modules=[Extension(f"{NAME}._messages", [])] if WITH_MESSAGES else [],
     cmdclass={"build_ext": BuildMessages},

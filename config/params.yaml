@@ -25,6 +25,10 @@
     gamma: 1.0
     # The most recent keyframes of a session that cannot be a match
     min_loop_gap: 30
+    # Nor can those of its last so many seconds
+    min_loop_gap_s: 0.0
+    # Nor, with odometry, those of its last so many metres
+    min_loop_gap_m: 0.0
     # Keyframes that the search hands to the rerank
     shortlist_size: 6
     # A picture that is black where the camera should not look
@@ -41,6 +45,8 @@
     keyframe_shift: 0.03
     # Whether pictures are undistorted; auto: rectified if stereo, or if the topic's name has `rect`
     pictures: "auto"
+    # A preset (default, small, large, netvlad, gem), a file from `displace train`, or an ONNX file
+    model: "default"
     # Where the network runs; auto: CUDA if there is one
     device: "auto"
     # On the CPU; auto: int8 on x86, else fp32
@@ -55,6 +61,12 @@
     base_frame: "base_link"
     # The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static
     # base_T_camera: []
+    # With no odometry topic, odometry is the camera's pose in this TF frame
+    odom_frame: "odom"
+    # Survey mode: keyframes take their map pose from this TF frame, such as map
+    survey_frame: ""
+    # With several cameras or robots, their namespaces; each has the topics below, which must be relative
+    # cameras: []
     # The pictures (Image or CompressedImage)
     image_topic: ""
     # Their CameraInfo

@@ -44,6 +44,10 @@ class Intake:
             recognizer.skip()
         return found
 
+    def restart(self) -> None:
+        """Every source's next frame starts a session."""
+        self._streams.clear()
+
     def _stream(self, frame: Frame) -> _Stream:
         stream = self._streams.get(frame.source)
         if stream is None or frame.epoch not in (None, stream.epoch):

@@ -1,6 +1,6 @@
 """What goes into the recognizer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -47,3 +47,8 @@ class Keyframe:
     frame_id: str = ""
     host_id: int | None = None
     """The SLAM stack's own id for this keyframe."""
+    odom_frame: str = ""
+    anchor: str = ""
+    """In a survey, the TF frame of the map in which the robot is localized."""
+    anchor_T_camera: np.ndarray | None = field(default=None, repr=False)
+    """The camera's pose in it, which becomes the keyframe's map pose."""

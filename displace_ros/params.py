@@ -74,6 +74,8 @@ class RecognizerParams(Params):
         1.0, "Applied before describing; below 1 brightens. A map keeps the value that made it", ge=0.2, le=5
     )
     min_loop_gap: int = _live(30, "The most recent keyframes of a session that cannot be a match", ge=0, le=10**9)
+    min_loop_gap_s: float = _live(0.0, "Nor can those of its last so many seconds", ge=0, le=1e9)
+    min_loop_gap_m: float = _live(0.0, "Nor, with odometry, those of its last so many metres", ge=0, le=1e9)
     shortlist_size: int = _live(6, "Keyframes that the search hands to the rerank", ge=1, le=100)
     mask_file: str = _fixed("", "A picture that is black where the camera should not look")
     max_fix_sigma_m: float = _live(50.0, "A satellite fix that is less sure than this is ignored", ge=0, le=10000)
@@ -86,6 +88,9 @@ class RecognizerParams(Params):
     pictures: Literal["auto", "raw", "rectified"] = _fixed(
         "auto", "Whether pictures are undistorted; auto: rectified if stereo, or if the topic's name has `rect`"
     )
+    model: str = _fixed(
+        "default", "A preset (default, small, large, netvlad, gem), a file from `displace train`, or an ONNX file"
+    )
     device: Literal["auto", "cpu", "cuda"] = _fixed("auto", "Where the network runs; auto: CUDA if there is one")
     precision: Literal["auto", "int8", "fp32"] = _fixed("auto", "On the CPU; auto: int8 on x86, else fp32")
     threads: int = _fixed(1, "CPU threads for the network", ge=1, le=256)
@@ -94,6 +99,11 @@ class RecognizerParams(Params):
     base_frame: str = _fixed("base_link", "The robot's frame, whose pose localization publishes")
     base_T_camera: list[float] = _fixed(
         [], "The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static"
+    )
+    odom_frame: str = _fixed("odom", "With no odometry topic, odometry is the camera's pose in this TF frame")
+    survey_frame: str = _fixed("", "Survey mode: keyframes take their map pose from this TF frame, such as map")
+    cameras: list[str] = _fixed(
+        [], "With several cameras or robots, their namespaces; each has the topics below, which must be relative"
     )
     image_topic: str = _topic("The pictures (Image or CompressedImage)")
     camera_info_topic: str = _topic("Their CameraInfo")

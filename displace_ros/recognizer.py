@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,21 +11,20 @@ import numpy as np
 from displace_ros.describe.describer import Describer, Description
 from displace_ros.errors import DisplaceError, InputError, MapError
 from displace_ros.inputs.files import read_mask
-from displace_ros.inputs.quality import quality_features
-from displace_ros.inputs.thumbnail import Thumbnail
 from displace_ros.keyframe import Fix, Keyframe
 from displace_ros.maps.database import Access
 from displace_ros.maps.editor import Added, Editor
 from displace_ros.maps.feedback import Feedback
 from displace_ros.maps.keeper import Keeper
 from displace_ros.maps.map_file import MapFile, Reference
-from displace_ros.maps.payload import Encoded
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Candidates, Loop, Purpose, Reason
+from displace_ros.retrieve.rerank import Reranker
 from displace_ros.retrieve.scoring import choose_scoring
 from displace_ros.retrieve.search import Search
 from displace_ros.retrieve.source import Source
+from displace_ros.sight import Sight
 from displace_ros.trajectory import Trajectory
 from displace_ros.view import View, spot
 
@@ -35,7 +35,13 @@ _ACCESS: dict[str, Access] = {"mapping": "create", "update": "write", "localizat
 class PlaceRecognizer:
     """Not thread-safe. `params` may be replaced between calls."""
 
-    def __init__(self, params: RecognizerParams | None = None, describer: Describer | None = None) -> None:
+    def __init__(
+        self,
+        params: RecognizerParams | None = None,
+        describer: Describer | None = None,
+        reranker: Reranker | None = None,
+    ) -> None:
+        self._reranker = reranker or Reranker()
         self.params = p = params or RecognizerParams()
         self.mapping, self._writes = p.mode == "mapping", p.mode != "localization"
         if not self.mapping and not p.map_file:
@@ -58,33 +64,36 @@ class PlaceRecognizer:
         self._unstored_session = max(self.map.sessions, default=0) + 1
         self.next_id = file.next_keyframe if self._writes else 0
 
-    def add(self, keyframe: Keyframe) -> Candidates:
+    def add(self, keyframe: Keyframe | Sight) -> Candidates:
         """Return the places that this keyframe may show, then remember it."""
-        encoded = Encoded.of(keyframe)
-        self._feedback.apply_due()
-        source, thumbnail = self._source(keyframe.source), Thumbnail(encoded.image)
-        seen = self.describer.describe(encoded.image) if thumbnail.shows_something else None
-        moved = seen is not None and source.look(thumbnail, seen.tokens)
+        sight = keyframe if isinstance(keyframe, Sight) else Sight.of(keyframe)
+        keyframe, watch = sight.keyframe, sight.watch
+        with watch("map"):
+            self._feedback.apply_due()
+        source, seen = self._source(keyframe.source), sight.describe(self.describer)
+        moved = seen is not None and source.look(sight.thumbnail, seen.tokens)
         source.drive(keyframe.odom_T_camera)
-        query = self._query(keyframe, encoded, seen, source, self.next_id)
+        query = self._query(sight, source, self.next_id)
         older = source.older(self.map.catalogue.rows, query.id, self.params.min_loop_gap if self.mapping else None)
         sought = source.smoothed(seen, self.params.query_smoothing) if seen else None
         purpose = Purpose.MAPPING if self.mapping else Purpose.LOCALIZING
-        found = self._search(query, sought, keyframe, older, source.follow, purpose)
+        with watch("search"):
+            found = self._search(query, sought, keyframe, older, source.follow, purpose)
         if self._writes:
-            reference = Reference(seen.descriptor, quality_features(thumbnail)) if seen and moved else None
-            self._keeper.take(query, self._fix(keyframe), reference, self.params)
+            reference = Reference(seen.descriptor, sight.quality) if seen and moved else None
+            with watch("map"):
+                self._keeper.take(query, self._fix(keyframe), reference, self.params)
             self._feedback.expect(query.id)
         source.pursue(found.candidates)
         self.counts.update(keyframes=1, unusable=int(seen is None))
         self.next_id += 1
-        return replace(found, at_rest=not moved)
+        return replace(found, at_rest=not moved, descriptor=seen.descriptor if seen else None, stage_s=watch.seconds)
 
     def query(self, keyframe: Keyframe) -> Candidates:
         """Return the places that one picture may show, with no history, and remember nothing."""
-        encoded, source = Encoded.of(keyframe), Source(0, self._user_mask)
-        seen = self.describer.describe(encoded.image) if Thumbnail(encoded.image).shows_something else None
-        query = self._query(replace(keyframe, odom_T_camera=None), encoded, seen, source, 0)
+        sight = Sight.of(replace(keyframe, odom_T_camera=None))
+        seen = sight.describe(self.describer)
+        query = self._query(sight, Source(0, self._user_mask), 0)
         return self._search(
             query, seen, keyframe, np.ones(len(self.map.catalogue.rows), bool), None, Purpose.ONE_PICTURE
         )
@@ -124,6 +133,11 @@ class PlaceRecognizer:
         if self.mapping and source in self._sources:
             self.map.follow(self._sources[source].session, host_T_camera)
 
+    def correct(self, map_T_cameras: Mapping[int, np.ndarray]) -> None:
+        """Store a pose graph's poses, by keyframe number. Later keyframes of a session move with its last."""
+        if self._writes:
+            self.map.correct(map_T_cameras)
+
     def close(self) -> None:
         try:
             if self._writes:
@@ -140,7 +154,8 @@ class PlaceRecognizer:
             self._sources[name] = Source(session, self._user_mask)
         return self._sources[name]
 
-    def _query(self, keyframe: Keyframe, encoded: Encoded, seen: Description | None, source: Source, id_: int) -> View:
+    def _query(self, sight: Sight, source: Source, id_: int) -> View:
+        keyframe, seen = sight.keyframe, sight.description
         session, posed = self.map.sessions.get(source.session), keyframe.odom_T_camera if keyframe.mounted else None
         return View(
             id=id_,
@@ -151,12 +166,12 @@ class PlaceRecognizer:
             source=keyframe.source,
             frame_id=keyframe.frame_id,
             host_id=keyframe.host_id,
-            camera=encoded.camera,
+            camera=sight.camera,
             odom_T_camera=keyframe.odom_T_camera,
             travelled_m=source.travelled_m,
             map_T_camera=None if posed is None else self.map.map_T_odom(source.session) @ posed,
             map_frame=session.map_frame if session else source.session,
-            payload=encoded.payload(seen.tokens) if seen else None,
+            payload=replace(sight.payload, tokens=seen.tokens) if sight.payload and seen else sight.payload,
             fixed=source.fixed,
         )
 
@@ -173,11 +188,11 @@ class PlaceRecognizer:
         purpose: Purpose,
     ) -> Candidates:
         found = Candidates(query, purpose=purpose, map_frame=self.map.main_frame, base_T_camera=keyframe.base_T_camera)
+        found = replace(found, odom_frame=keyframe.odom_frame)
         if seen is None or not len(older):
             return replace(found, reason=Reason.EMPTY_MAP if seen else Reason.UNUSABLE)
         catalogue = self.map.catalogue
-        search = Search(
-            self.map, query, seen, older, catalogue.reachable(query, self.params), catalogue.near(self._fix(keyframe))
-        )
+        possible = catalogue.reachable(query, self.params), catalogue.near(self._fix(keyframe))
+        search = Search(self.map, self._reranker, query, seen, older, *possible)
         candidates = search.candidates(self.params.shortlist_size, follow)
         return replace(found, candidates=tuple(search.with_neighbours(one, purpose) for one in candidates))

@@ -38,6 +38,17 @@ class Purpose(str, Enum):
     """As localizing, but no track is read or changed."""
 
 
+class FoundBy(str, Enum):
+    """The path on which the recognizer found a candidate."""
+
+    NETWORK = "network"
+    """The descriptor was searched in the whole map."""
+    SHORTLIST = "shortlist"
+    """It was searched among the keyframes that the bag of words chose."""
+    WORDS = "words"
+    """The bag of words answered alone, and the network did not run."""
+
+
 class PoseKind(str, Enum):
     ROTATION = "rotation"
     """The cameras are too near each other to give a direction; the translation is 0."""
@@ -70,6 +81,7 @@ class Candidate:
     """2x3: roughly takes the query's patch grid to this keyframe's."""
     neighbours: tuple[View, ...] = ()
     """Posed keyframes near this one, to take scale and a second opinion from."""
+    found_by: FoundBy = FoundBy.NETWORK
 
     @property
     def standing(self) -> float:
@@ -90,6 +102,13 @@ class Candidates:
     """The origin in which poses are reported."""
     at_rest: bool = False
     base_T_camera: np.ndarray | None = field(default=None, repr=False)
+    anchor: str = ""
+    """The TF frame that `map_frame` was surveyed in, if it was."""
+    odom_frame: str = ""
+    descriptor: np.ndarray | None = field(default=None, repr=False)
+    """The query's, if the network ran. Like the next, it is not sent to the verifier's node."""
+    stage_s: dict[str, float] = field(default_factory=dict, repr=False)
+    """The time that each of the recognizer's stages took."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +122,7 @@ class Judgement:
     inliers: int = 0
     match_T_query: Pose | None = None
     """The query's optical frame in the match's."""
+    found_by: FoundBy = FoundBy.NETWORK
 
     @property
     def accepted(self) -> bool:

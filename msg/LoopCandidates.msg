@@ -6,3 +6,5 @@ string reason                         # why there are no candidates, if there ar
 uint32 map_frame                      # the origin in which poses are reported
 bool at_rest
 geometry_msgs/Pose[<=1] base_t_camera
+string anchor                         # the TF frame that the map was surveyed in, if it was
+string odom_frame

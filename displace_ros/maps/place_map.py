@@ -1,6 +1,6 @@
 """The map at work: the file, with the index and the catalogue kept in step with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -207,6 +207,22 @@ class PlaceMap:
         self.file.move(moved)
         self._revise(moved)
         self._last_posed[session] = moved[-1].id
+
+    def correct(self, map_T_cameras: Mapping[int, np.ndarray]) -> None:
+        """Give keyframes new poses. A session's others move with the one before them, or else with the first."""
+        shifts: dict[int, np.ndarray] = {}
+        posed = [(view, view.map_T_camera) for view in self.keyframes.values() if view.map_T_camera is not None]
+        for view, pose in reversed(posed):
+            if view.id in map_T_cameras:
+                shifts[view.session] = map_T_cameras[view.id] @ inverse(pose)
+        moved = []
+        for view, pose in posed:
+            if view.id in map_T_cameras:
+                shifts[view.session] = map_T_cameras[view.id] @ inverse(pose)
+            if view.session in shifts:
+                moved.append(replace(view, map_T_camera=map_T_cameras.get(view.id, shifts[view.session] @ pose)))
+        self.file.move(moved)
+        self._revise(moved)
 
     def _revise(self, views: Iterable[View]) -> None:
         for view in views:

@@ -7,7 +7,7 @@ import numpy as np
 from displace_ros.describe.describer import Description
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.results import MIN_STANDING_ON_TRACK, UNRIVALLED, Candidate, Purpose
-from displace_ros.retrieve.rerank import Patches, PatchMatch, match_patches
+from displace_ros.retrieve.rerank import PatchMatch, Reranker
 from displace_ros.view import AREA_STEPS, View
 
 MAX_CANDIDATES = 3
@@ -26,6 +26,7 @@ class Search:
     def __init__(
         self,
         place_map: PlaceMap,
+        reranker: Reranker,
         query: View,
         seen: Description,
         older: np.ndarray,
@@ -34,7 +35,7 @@ class Search:
     ) -> None:
         self._map, self._catalogue, self._rows = place_map, place_map.catalogue, place_map.catalogue.rows
         self._query, self._descriptor = query, seen.descriptor
-        self._patches = Patches.of(seen.tokens, query.fixed)
+        self._reranker = reranker
         self._older, self._reachable, self._near = older, reachable, near
         self._allowed = older & reachable & near
         self._followed: set[int] = set()
@@ -171,8 +172,6 @@ class Search:
 
     def _match(self, row: int) -> PatchMatch:
         if row not in self._matches:
-            patches = Patches.of(
-                self._map.file.tokens(int(self._rows["id"][row])), self._map.fixed(int(self._rows["session"][row]))
-            )
-            self._matches[row] = match_patches(self._patches, patches)
+            id_, fixed = int(self._rows["id"][row]), self._map.fixed(int(self._rows["session"][row]))
+            self._matches[row] = self._reranker.match(self._query, id_, fixed, self._map.file.tokens)
         return self._matches[row]

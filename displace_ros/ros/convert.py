@@ -14,7 +14,7 @@ from displace_ros.camera import Camera
 from displace_ros.errors import FrameError
 from displace_ros.geometry import to_xyz_quaternion
 from displace_ros.inputs.messages import decode_pose, stamp_ns
-from displace_ros.results import Candidate, Candidates, Judgement, Loop, PoseKind, Purpose, Reason, Verdict
+from displace_ros.results import Candidate, Candidates, FoundBy, Judgement, Loop, PoseKind, Purpose, Reason, Verdict
 from displace_ros.verify.unscaled_pose import UNKNOWN_VARIANCE
 from displace_ros.view import Payload, View
 
@@ -137,6 +137,7 @@ def candidates_message(found: Candidates) -> msg.LoopCandidates:
             background=candidate.background,
             warp=candidate.warp.ravel(),
             neighbours=list(map(_view_message, candidate.neighbours)),
+            found_by=candidate.found_by.value,
         )
         for candidate in found.candidates
     ]
@@ -148,6 +149,8 @@ def candidates_message(found: Candidates) -> msg.LoopCandidates:
         map_frame=found.map_frame,
         at_rest=found.at_rest,
         base_t_camera=_optional_pose(found.base_T_camera),
+        anchor=found.anchor,
+        odom_frame=found.odom_frame,
     )
 
 
@@ -160,11 +163,13 @@ def candidates_from(message: msg.LoopCandidates) -> Candidates:
                 one.background,
                 np.reshape(one.warp, (2, 3)),
                 tuple(map(_view, one.neighbours)),
+                FoundBy(one.found_by or FoundBy.NETWORK),
             )
             for one in message.candidates
         )
         context = Purpose(message.purpose), Reason(message.reason), message.map_frame, message.at_rest
-        return Candidates(_view(message.query), candidates, *context, _optional_matrix(message.base_t_camera))
+        frames = _optional_matrix(message.base_t_camera), message.anchor, message.odom_frame
+        return Candidates(_view(message.query), candidates, *context, *frames)
     except ValueError as error:
         raise FrameError(f"a LoopCandidates message is malformed: {error}") from error
 
@@ -186,7 +191,7 @@ def _loop_message(query: View, loop: Judgement) -> msg.LoopClosure:
     )
 
 
-def verdict_message(verdict: Verdict, purpose: Purpose, map_frame: str) -> msg.Verdict:
+def verdict_message(verdict: Verdict, found: Candidates, map_frame: str) -> msg.Verdict:
     def stamped(pose: results.Pose | None) -> list[PoseWithCovarianceStamped]:
         return (
             [PoseWithCovarianceStamped(header=header(verdict.query.stamp_ns, map_frame), pose=_with_covariance(pose))]
@@ -196,7 +201,7 @@ def verdict_message(verdict: Verdict, purpose: Purpose, map_frame: str) -> msg.V
 
     return msg.Verdict(
         query=_id_message(verdict.query),
-        purpose=purpose.value,
+        purpose=found.purpose.value,
         reason=verdict.reason.value,
         judgements=[
             msg.Judgement(match=_id_message(one.match), reason=one.reason.value, score=one.score, inliers=one.inliers)
@@ -205,6 +210,10 @@ def verdict_message(verdict: Verdict, purpose: Purpose, map_frame: str) -> msg.V
         loop=[_loop_message(verdict.query, verdict.loop)] if verdict.loop else [],
         map_t_camera=stamped(verdict.map_T_camera),
         map_t_base=stamped(verdict.map_T_base),
+        odom_t_camera=_optional_pose(found.query.odom_T_camera if found.query.map_T_camera is not None else None),
+        odom_frame=found.odom_frame,
+        base_t_camera=_optional_pose(found.base_T_camera),
+        anchor=found.anchor,
     )
 
 

@@ -35,7 +35,7 @@ class VerifierNode(StageNode[VerifierParams]):
         self._verifier.params = self.params
         try:
             found = convert.candidates_from(message)
-            verdict = convert.verdict_message(self._verifier.verify(found), found.purpose, self.params.map_frame)
+            verdict = convert.verdict_message(self._verifier.verify(found), found, self.params.map_frame)
         except InputError as error:
             log.warning("skipping keyframe %d: %s", message.query.keyframe.number, error)
             return
