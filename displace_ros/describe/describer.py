@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+from collections.abc import Sequence
 from ctypes.util import find_library
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 import cv2
 import numpy as np
 
-from displace_ros.describe.patches import PATCH_PX, fit_to_grid, position_embedding
+from displace_ros.describe.patches import PATCH_PX, as_strip, fit_to_grid, position_embedding
 from displace_ros.describe.weights import BACKBONE, find_vocabulary, find_weights
 from displace_ros.errors import ModelError
 
@@ -35,7 +36,10 @@ class Description:
 
 
 class Describer:
-    """Describes grey or BGR pictures of any size."""
+    """Describes grey or BGR pictures of any size. Several threads may call it at once."""
+
+    batch_size = 1
+    """How many pictures `describe_many` does best with."""
 
     def __init__(self, runtime: Runtime, model_id: str, gamma: float = 1.0) -> None:
         self.runtime = runtime
@@ -69,13 +73,15 @@ class Describer:
         grid = pixels.shape[0] // PATCH_PX, pixels.shape[1] // PATCH_PX
         if grid not in self._positions:
             self._positions[grid] = position_embedding(self.runtime.position_table, *grid)
-        descriptor, tokens = self.runtime.run(pixels[None], self._positions[grid])
+        descriptor, tokens = self.runtime.run(as_strip(pixels)[None], self._positions[grid])
         return Description(descriptor[0].astype(np.float16), np.rint(127 * tokens).astype(np.int8).reshape(*grid, -1))
+
+    def describe_many(self, images: Sequence[np.ndarray]) -> list[Description]:
+        return [self.describe(image) for image in images]
 
     def warm_up(self) -> None:
         """Get ready for 4:3 and 16:9 pictures. Another shape delays its first picture by half a second."""
-        for shape in ((480, 640), (360, 640)):
-            self.describe(np.zeros(shape, np.uint8))
+        self.describe(np.zeros((480, 640), np.uint8))
 
 
 def _best_runtime(weights: Path, vocabulary: Path, device: str, precision: str, threads: int) -> Runtime:

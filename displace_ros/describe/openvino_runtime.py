@@ -5,7 +5,9 @@ import os
 import sys
 import tempfile
 import warnings
+from functools import lru_cache
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -38,17 +40,20 @@ class OpenVinoRuntime:
             "ENABLE_CPU_PINNING": False,
         }
         self._path = folder / "model.xml"
-        self._requests: dict[tuple[int, ...], ov.InferRequest] = {}
+        self._idle = lru_cache(MAX_SHAPES)(lambda shape: SimpleQueue())
 
     def run(self, pixels: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if pixels.shape not in self._requests:  # A fixed shape runs a sixth faster than an open one.
-            if len(self._requests) == MAX_SHAPES:
-                del self._requests[next(iter(self._requests))]
+        # Requests of one compiled model take turns, so a thread that finds none idle compiles its own.
+        idle = self._idle(pixels.shape)
+        try:
+            request = idle.get_nowait()
+        except Empty:
             core = ov.Core()
             model = core.read_model(self._path)
-            model.reshape({0: pixels.shape, 1: positions.shape})
-            self._requests[pixels.shape] = core.compile_model(model, "CPU", self._settings).create_infer_request()
-        outputs = self._requests[pixels.shape].infer([pixels, positions], share_inputs=True)
+            model.reshape({0: pixels.shape, 1: positions.shape})  # A fixed shape runs a sixth faster than an open one.
+            request = core.compile_model(model, "CPU", self._settings).create_infer_request()
+        outputs = request.infer([pixels, positions], share_inputs=True)
+        idle.put(request)
         return outputs[0], outputs[1]
 
 

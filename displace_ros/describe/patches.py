@@ -25,6 +25,12 @@ def fit_to_grid(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(small, cv2.COLOR_GRAY2RGB if small.ndim == 2 else cv2.COLOR_BGR2RGB)
 
 
+def as_strip(pixels: np.ndarray) -> np.ndarray:
+    """Lay the patches in one row. Only their positions say where they were, so 4:3 and 16:9 become one shape."""
+    rows = pixels.reshape(-1, PATCH_PX, *pixels.shape[1:])
+    return np.concatenate(rows, axis=1)
+
+
 def position_embedding(table: np.ndarray, rows: int, columns: int) -> np.ndarray:
     """Resample the backbone's square table of positions to a grid: (1, patches, width)."""
     planes = [cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_AREA) for plane in table]
