@@ -16,13 +16,7 @@ file(GLOB interfaces RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS ms
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES ${message_packages})
 
 if(DISPLACE_WHEEL)
-  # The middleware opens these by bare name, which inside site-packages works only once they are loaded.
-  set(module ${PROJECT_NAME}_s__rosidl_typesupport_c)
-  if(TARGET ${module})
-    target_link_options(${module} PRIVATE "LINKER:--no-as-needed")
-    target_link_libraries(${module} PRIVATE
-      ${PROJECT_NAME}__rosidl_typesupport_fastrtps_c ${PROJECT_NAME}__rosidl_typesupport_introspection_c)
-  endif()
+  load_type_support_on_import()
 endif()
 
 # rosidl has already called ament_python_install_package() with this name.

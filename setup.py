@@ -34,6 +34,8 @@ BUILD_TOOLS = ["numpy", "catkin_pkg"] + (
     ["empy==3.3.4", "lark", "pyyaml"] if SOURCED else RUNTIME + [f"ros-{DISTRO}-{name}" for name in GENERATORS.split()]
 ) + ([] if shutil.which("cmake") else ["cmake<4"])  # fmt: skip
 ROS_EXTRA = [] if SOURCED else [f"{name}; sys_platform == 'linux' and platform_machine == 'x86_64'" for name in NODES]
+TEST_TOOLS = ["evo", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "scikit-learn"]
+DEV_EXTRA = TEST_TOOLS + (BUILD_TOOLS if WITH_MESSAGES else [])  # The tests build the messages that have no wheel.
 
 
 class BuildMessages(build_ext):
@@ -107,7 +109,7 @@ setup(
         "ros": ROS_EXTRA,
         "graph": ["gtsam>=4.2"],
         "all": [*ROS_EXTRA, "gtsam>=4.2"],
-        "dev": ["evo", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "scikit-learn"],
+        "dev": DEV_EXTRA,
     },
     ext_modules=[Extension(f"{NAME}._messages", [])] if WITH_MESSAGES else [],
     cmdclass={"build_ext": BuildMessages},
