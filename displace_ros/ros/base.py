@@ -1,9 +1,10 @@
-"""What the two nodes share: parameters, logging, a worker thread, and a clean start and end."""
+"""What every node shares: checked parameters, logging, and a clean start and end."""
 
+import gc
 import logging
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Generic
 
 import rclpy
@@ -14,18 +15,19 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from displace_ros.errors import DisplaceError, ParameterError
-from displace_ros.param_files import ALL_FIELDS, ROS_OWN, allowed, bounds
+from displace_ros.param_files import ROS_OWN, allowed, bounds
 from displace_ros.params import P, check_names
 from displace_ros.ros.dds import make_room_for_pictures
-from displace_ros.ros.worker import Worker
+from displace_ros.ros.entry import STOP_SIGNALS
 
 log = logging.getLogger(__name__)
 
 
-class StageNode(Node, Generic[P]):
-    """Callbacks only queue work, so a slow keyframe never blocks a subscription."""
+class BaseNode(Node, Generic[P]):
+    """Declares the fields of `model` as its parameters, and keeps their present values in `params`."""
 
-    def __init__(self, name: str, model: type[P]) -> None:
+    def __init__(self, name: str, model: type[P], others: Collection[str] = ()) -> None:
+        """`others` are parameters of other nodes, which a /** section may hand to this one too."""
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         logger = logging.getLogger("displace_ros")
         logger.setLevel(logging.INFO)
@@ -36,21 +38,17 @@ class StageNode(Node, Generic[P]):
             for key, parameter in self.get_parameters_by_prefix("").items()
             if not key.startswith(ROS_OWN)
         }
-        check_names(given, ALL_FIELDS)
+        check_names(given, [*model.model_fields, *others])
         for key in given:
             self.undeclare_parameter(key)
-            if key not in model.model_fields:  # It may come from a /** section, which both nodes read.
-                log.warning("%s is the other node's parameter, and has no effect on this one", key)
+            if key not in model.model_fields:
+                log.warning("%s is another node's parameter, and has no effect on this one", key)
         self.params = model.checked({key: _plain(value) for key, value in given.items() if key in model.model_fields})
         for key, field in model.model_fields.items():
             self.declare_parameter(
                 key, getattr(self.params, key), _descriptor(field, model.is_live(key)), ignore_override=True
             )
         self.add_on_set_parameters_callback(self._on_set)
-        self._wake = self.create_guard_condition(lambda: None)
-        self.worker = Worker(self.params.queue_size, on_failure=self._wake.trigger)
-        self._dropped = 0
-        self.create_timer(5.0, self._report_drops, clock=wall_clock())
 
     def _on_set(self, parameters: list[Any]) -> SetParametersResult:
         changes = {one.name: _plain(one.value) for one in parameters if not one.name.startswith(ROS_OWN)}
@@ -60,18 +58,8 @@ class StageNode(Node, Generic[P]):
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 
-    def _report_drops(self) -> None:
-        if self.worker.dropped > self._dropped:
-            self._dropped = self.worker.dropped
-            log.warning("messages arrive faster than they are handled: %d dropped so far", self._dropped)
-
-    def resolve(self, future: Any, result: Any) -> None:
-        """End a service callback's wait. From another thread, the executor does not notice that by itself."""
-        future.set_result(result)
-        self._wake.trigger()
-
     def finish(self) -> None:
-        """Called once the worker has stopped."""
+        """Called once spinning has ended. Publishing still works."""
 
 
 def wall_clock() -> Any:
@@ -107,32 +95,40 @@ class _RosHandler(logging.Handler):
             self._logger.info(record.getMessage())
 
 
-def run(make_node: Callable[[], StageNode[Any]]) -> None:
-    """Spin until Ctrl-C or SIGTERM. The context outlives the worker, so that its last message goes out."""
+def run(make_node: Callable[[], BaseNode[Any]]) -> None:
+    """Spin until Ctrl-C or SIGTERM. The context outlives `finish`, so that the node's last message goes out."""
+    node, stopping = None, False
+
+    def on_signal(*_: object) -> None:
+        nonlocal stopping
+        first, stopping = not stopping, True
+        if first and node is None:  # Starting can take minutes, if the model must be downloaded.
+            raise KeyboardInterrupt
+
     make_room_for_pictures()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _spin(make_node())
-    except KeyboardInterrupt:
-        pass
+        for number in STOP_SIGNALS:
+            signal.signal(number, on_signal)
+        node = make_node()
+        _spin(node, lambda: stopping)
     except DisplaceError as error:
         sys.exit(f"error: {error}")
+    except BaseException:
+        if node is not None or not stopping:  # A library may report the interruption as an error of its own.
+            raise
     finally:
+        for number in STOP_SIGNALS:  # Under `ros2 launch`, one Ctrl-C arrives twice.
+            signal.signal(number, signal.SIG_IGN)
         rclpy.try_shutdown()
 
 
-def _spin(node: StageNode[Any]) -> None:
-    stops: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: stops.append(number))
+def _spin(node: BaseNode[Any], stopping: Callable[[], bool]) -> None:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
+    gc.freeze()  # Or a full collection, which walks all that the imports made, would delay a keyframe now and then.
     try:
-        while not stops and node.worker.failure is None:
+        while not stopping():
             executor.spin_once(timeout_sec=0.5)
     finally:
-        node.worker.stop()
         node.finish()
-    if node.worker.failure:
-        raise node.worker.failure

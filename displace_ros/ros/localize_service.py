@@ -16,7 +16,7 @@ from displace_ros.inputs.host_keyframes import picture_parts
 from displace_ros.inputs.pairing import Bundle
 from displace_ros.recognizer import PlaceRecognizer
 from displace_ros.ros import convert
-from displace_ros.ros.base import StageNode
+from displace_ros.ros.stage import StageNode
 
 TIMEOUT_S = 10.0
 MAX_OPEN_REQUESTS = 4

@@ -23,10 +23,11 @@ from displace_ros.params import RecognizerParams
 from displace_ros.recognizer import PlaceRecognizer
 from displace_ros.results import Purpose
 from displace_ros.ros import convert
-from displace_ros.ros.base import StageNode, run, wall_clock
+from displace_ros.ros.base import run, wall_clock
 from displace_ros.ros.listener import Listener
 from displace_ros.ros.localize_service import LocalizeService
 from displace_ros.ros.reference_services import ReferenceServices
+from displace_ros.ros.stage import StageNode
 
 log = logging.getLogger("displace_ros")
 
@@ -126,6 +127,7 @@ class RecognizerNode(StageNode[RecognizerParams]):
 
     def finish(self) -> None:
         try:
+            super().finish()
             if self._paths:
                 self._follow(self._paths.pop())
         finally:
@@ -133,7 +135,8 @@ class RecognizerNode(StageNode[RecognizerParams]):
         counts = self._recognizer.counts
         log.info(
             "%d frames, %d keyframes, %d dropped, %d undecodable, %d late verdicts",
-            counts["frames"], counts["keyframes"], self.worker.dropped, counts["undecodable"], counts["late_verdicts"],
+            counts["frames"], counts["keyframes"], self.worker.dropped.total(),
+            counts["undecodable"], counts["late_verdicts"],
         )  # fmt: skip
 
 

@@ -24,27 +24,30 @@ from displace_ros.ros import convert
 from displace_ros.ros.dds import make_room_for_pictures
 
 _HEARD = {"verdicts": msg.Verdict, "loop_closures": msg.LoopClosure, "relocalized_pose": PoseWithCovarianceStamped}
+_GLOBAL_TOPICS = "tf", "tf_static", "clock", "diagnostics"
 
 
 class Rig:
-    """Use `Rig.started`. It keeps to this computer and to a namespace of its own, so no real robot hears it."""
+    """Use `Rig.started`. It keeps to this computer, and moves even /tf into a namespace: no real robot hears it."""
 
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, stack: ExitStack) -> None:
         self.namespace = f"/displace_{uuid.uuid4().hex[:8]}"
         self.node = rclpy.create_node("robot", namespace=self.namespace, context=context)
+        stack.callback(self.node.destroy_node)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.heard: dict[str, list[Any]] = defaultdict(list)
+        self._stack = stack
         self._logs: dict[str, IO[bytes]] = {}
         self._publishers: dict[str, Any] = {}
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
         for topic, kind in _HEARD.items():
-            self.node.create_subscription(kind, topic, self.heard[topic].append, 1000)
+            self.listen(topic, kind)
 
     @classmethod
     @contextmanager
-    def started(cls, recognizer: Mapping[str, object], verifier: Mapping[str, object] | None = None) -> Iterator["Rig"]:
-        """Start the nodes with these parameters, and wait until they hear each other."""
+    def empty(cls) -> Iterator["Rig"]:
+        """With no node started."""
         os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         if os.environ.get("ROS_DISTRO") == "humble":
             os.environ["ROS_LOCALHOST_ONLY"] = "1"
@@ -53,39 +56,52 @@ class Rig:
             context = rclpy.Context()
             context.init()
             stack.callback(context.try_shutdown)
-            rig = cls(context)
-            stack.callback(rig.node.destroy_node)
-            for name, values in (("recognizer", recognizer), ("verifier", verifier or {})):
-                rig._logs[name] = stack.enter_context(tempfile.TemporaryFile("a+b"))
-                settings = [word for key, value in values.items() for word in ("-p", f"{key}:={value}")]
-                command = [
-                    sys.executable,
-                    "-m",
-                    f"displace_ros.ros.{name}_node",
-                    "--ros-args",
-                    "-r",
-                    f"__ns:={rig.namespace}",
-                    *settings,
-                ]
-                rig.processes[name] = subprocess.Popen(command, stdout=rig._logs[name], stderr=subprocess.STDOUT)
-                stack.callback(rig.stop, name)
-            rig.wait(lambda: all("ready" in rig.log(name) for name in rig.processes), "the nodes to start", 120)
-            rig.wait(lambda: rig.node.count_publishers(f"{rig.namespace}/verdicts") > 0, "the verifier")
-            rig.idle(1.0)  # Nothing tells a third process that two others have found each other.
+            yield cls(context, stack)
+
+    @classmethod
+    @contextmanager
+    def started(cls, recognizer: Mapping[str, object], verifier: Mapping[str, object] | None = None) -> Iterator["Rig"]:
+        """Start both stages with these parameters, and wait until they hear each other."""
+        with cls.empty() as rig:
+            rig.start("recognizer", recognizer)
+            rig.start("verifier", verifier or {})
+            rig.wait_for_stages()
             yield rig
+
+    def start(self, name: str, values: Mapping[str, object], module: str = "") -> None:
+        """Start the node of this module of displace_ros.ros, by default `<name>_node`."""
+        settings = [word for key, value in values.items() for word in ("-p", f"{key}:={value}")]
+        moves = [f"__ns:={self.namespace}", *(f"/{topic}:={self.namespace}/{topic}" for topic in _GLOBAL_TOPICS)]
+        command = [sys.executable, "-m", "displace_ros.ros.entry", module or f"{name}_node", "--ros-args", *settings]
+        command += [word for move in moves for word in ("-r", move)]
+        self._logs[name] = self._stack.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
+        self.processes[name] = subprocess.Popen(command, stdout=self._logs[name], stderr=subprocess.STDOUT)
+        self._stack.callback(_interrupt, self.processes[name])
+
+    def wait_for_stages(self) -> None:
+        self.wait(lambda: "ready" in self.log("recognizer") and "ready" in self.log("verifier"), "the nodes", 120)
+        self.wait(lambda: self.node.count_publishers(f"{self.namespace}/verdicts") > 0, "the verifier")
+        self.idle(1.0)  # Nothing tells a third process that two others have found each other.
+
+    def listen(self, topic: str, kind: Any, qos: Any = 1000) -> list[Any]:
+        """Return the list that the topic's messages are added to, which is also `heard[topic]`."""
+        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
+        return self.heard[topic]
+
+    def call(self, kind: Any, name: str, request: Any) -> Any:
+        client = self.node.create_client(kind, name)
+        self.wait(client.service_is_ready, name)
+        future = client.call_async(request)
+        self.wait(future.done, f"an answer from {name}")
+        self.node.destroy_client(client)
+        return future.result()
 
     def log(self, name: str) -> str:
         return os.pread(self._logs[name].fileno(), 1 << 20, 0).decode(errors="replace")
 
-    def stop(self, name: str) -> int:
-        """As Ctrl-C does. Returns the exit code."""
-        process = self.processes[name]
-        process.send_signal(signal.SIGINT)
-        try:
-            return process.wait(10)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            return process.wait()
+    def stop(self, name: str, number: int = signal.SIGINT) -> int:
+        """By default as Ctrl-C does. Returns the exit code."""
+        return _interrupt(self.processes.pop(name), number)
 
     def idle(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -98,9 +114,8 @@ class Rig:
                 if process.poll():
                     raise DisplaceError(f"the {name} node has stopped: {self.log(name).strip()}")
             if time.monotonic() > end:
-                raise DisplaceError(
-                    f"waited {timeout_s} s in vain for {what}; the recognizer said: {self.log('recognizer')}"
-                )
+                said = "".join(map(self.log, self._logs))
+                raise DisplaceError(f"waited {timeout_s} s in vain for {what}; the nodes said: {said}")
             self._executor.spin_once(timeout_sec=0.05)
 
     def publish(self, topic: str, message: Any, qos: Any = 100) -> None:
@@ -110,18 +125,20 @@ class Rig:
             self.idle(0.2)
         self._publishers[topic].publish(message)
 
-    def stream(self, keyframe: Keyframe) -> None:
-        """Publish as a camera driver and an odometry of the optical frame would."""
-        header = convert.header(keyframe.stamp_ns, "camera")
+    def stream(self, keyframe: Keyframe, prefix: str = "") -> None:
+        """Publish as a camera driver and an odometry of the optical frame would. `prefix` is like `front/`."""
+        header = convert.header(keyframe.stamp_ns, f"{prefix}camera")
         if keyframe.camera:
-            self.publish("camera_info", convert.camera_message(keyframe.camera, header))
+            self.publish(f"{prefix}camera_info", convert.camera_message(keyframe.camera, header))
         if keyframe.odom_T_camera is not None:
-            odometry = Odometry(header=convert.header(keyframe.stamp_ns, "odom"), child_frame_id="camera")
+            odometry = Odometry(
+                header=convert.header(keyframe.stamp_ns, f"{prefix}odom"), child_frame_id=header.frame_id
+            )
             odometry.pose.pose = convert.pose_message(keyframe.odom_T_camera)
-            self.publish("odom", odometry)
+            self.publish(f"{prefix}odom", odometry)
         if keyframe.depth_m is not None:
-            self.publish("depth", convert.image_message(keyframe.depth_m, header))
-        self.publish("image", convert.image_message(keyframe.image, header))
+            self.publish(f"{prefix}depth", convert.image_message(keyframe.depth_m, header))
+        self.publish(f"{prefix}image", convert.image_message(keyframe.image, header))
 
     def answer(self, send: Callable[[], None]) -> Any:
         """Send one keyframe, and return its verdict."""
@@ -129,3 +146,12 @@ class Rig:
         send()
         self.wait(lambda: len(self.heard["verdicts"]) > before, "a verdict")
         return self.heard["verdicts"][before]
+
+
+def _interrupt(process: "subprocess.Popen[bytes]", number: int = signal.SIGINT) -> int:
+    process.send_signal(number)
+    try:
+        return process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return process.wait()

@@ -10,7 +10,8 @@ from displace_ros.errors import InputError
 from displace_ros.params import VerifierParams
 from displace_ros.results import Purpose
 from displace_ros.ros import convert
-from displace_ros.ros.base import StageNode, run
+from displace_ros.ros.base import run
+from displace_ros.ros.stage import StageNode
 from displace_ros.verifier import GeometricVerifier
 
 log = logging.getLogger("displace_ros")

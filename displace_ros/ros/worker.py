@@ -1,6 +1,6 @@
-"""One thread that does a node's work, behind a bounded queue."""
+"""One thread that does a node's work, behind bounded queues."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from threading import Condition, Thread
 
@@ -8,26 +8,39 @@ Job = Callable[[], object]
 
 
 class Worker:
+    """Each lane has a queue of its own, and they take turns, so that a busy camera cannot starve another."""
+
     def __init__(self, size: int, on_failure: Callable[[], None]) -> None:
-        self.dropped = 0
+        self.dropped: Counter[str] = Counter()
         self.failure: Exception | None = None
-        self._queue: deque[Job] = deque(maxlen=size)
+        self._size, self._on_failure = size, on_failure
         self._urgent: deque[Job] = deque()
-        self._changed, self._stopping, self._on_failure = Condition(), False, on_failure
+        self._ahead: deque[Job] = deque()
+        self._lanes: dict[str, deque[Job]] = {}
+        self._changed, self._stopping = Condition(), False
         self._thread = Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def offer(self, job: Job) -> None:
-        """Queue a job. In a full queue it pushes out the oldest."""
+    def offer(self, job: Job, lane: str = "") -> None:
+        """Queue a job. In a full lane it pushes out the oldest."""
         with self._changed:
-            self.dropped += len(self._queue) == self._queue.maxlen
-            self._queue.append(job)
+            queue = self._lanes.setdefault(lane, deque(maxlen=self._size))
+            self.dropped[lane] += len(queue) == self._size
+            queue.append(job)
             self._changed.notify()
 
     def insist(self, job: Job) -> None:
         """Run a job before the queued ones. It is never dropped."""
         with self._changed:
             self._urgent.append(job)
+            self._changed.notify()
+
+    def after_queued(self, job: Job) -> None:
+        """Run a job after all that are queued now, and before any that are offered later."""
+        with self._changed:
+            while self._lanes:
+                self._ahead.append(self._take_turn())
+            self._ahead.append(job)
             self._changed.notify()
 
     def stop(self) -> None:
@@ -37,12 +50,21 @@ class Worker:
             self._changed.notify()
         self._thread.join()
 
+    def _take_turn(self) -> Job:
+        lane = next(iter(self._lanes))
+        queue = self._lanes.pop(lane)
+        if len(queue) > 1:
+            self._lanes[lane] = queue
+        return queue.popleft()
+
     def _next(self) -> Job | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._urgent or self._queue or self._stopping)
+            self._changed.wait_for(lambda: self._urgent or self._ahead or self._lanes or self._stopping)
             if self._urgent:
                 return self._urgent.popleft()
-            return None if self._stopping else self._queue.popleft()
+            if self._stopping:
+                return None
+            return self._ahead.popleft() if self._ahead else self._take_turn()
 
     def _work(self) -> None:
         try:

@@ -32,17 +32,9 @@ AGAIN = lap(1.0, 0.3, DUSK, 44)
 BASE_T_CAMERA = rigid(cv2.Rodrigues(np.array([0, 0.2, 0.1]))[0], [0.3, -0.1, 1.3]) @ FORWARD_T_OPTICAL
 
 
-def call(rig, kind, name, request):
-    client = rig.node.create_client(kind, name)
-    rig.wait(client.service_is_ready, name)
-    future = client.call_async(request)
-    rig.wait(future.done, f"an answer from {name}")
-    return future.result()
-
-
 def set_parameter(rig, node, name, value):
     request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
-    return call(rig, SetParameters, f"{node}/set_parameters", request).results[0]
+    return rig.call(SetParameters, f"{node}/set_parameters", request).results[0]
 
 
 def jpeg(keyframe):
@@ -135,7 +127,7 @@ def test_a_best_effort_flood_of_jpegs_is_heard_and_its_drops_are_counted():
 def test_parameters_are_described_change_live_and_refuse_bad_values():
     with Rig.started({}) as rig:
         request = DescribeParameters.Request(names=["min_score"])
-        (described,) = call(rig, DescribeParameters, "geometric_verifier/describe_parameters", request).descriptors
+        (described,) = rig.call(DescribeParameters, "geometric_verifier/describe_parameters", request).descriptors
         assert "confidence" in described.description and described.floating_point_range[0].from_value == 0.5
         for node, name, value, said in (
             ("geometric_verifier", "min_score", 2.0, "1.0"),
@@ -189,13 +181,13 @@ def test_localization_publishes_the_base_and_answers_for_one_picture(tmp_path):
 
         def where(keyframe):
             info = convert.camera_message(keyframe.camera, convert.header(0, "camera"))
-            return call(
-                rig, srv.Localize, "localize", srv.Localize.Request(compressed_image=jpeg(keyframe), camera_info=info)
+            return rig.call(
+                srv.Localize, "localize", srv.Localize.Request(compressed_image=jpeg(keyframe), camera_info=info)
             )
 
         known, unknown = where(AGAIN[30]), where(next(drive(block(1)[0], route(WAYPOINTS, 1.0), camera=SMALL)))
         blank = where(replace(AGAIN[30], image=np.zeros((240, 320), np.uint8)))
-        empty = call(rig, srv.Localize, "localize", srv.Localize.Request())
+        empty = rig.call(srv.Localize, "localize", srv.Localize.Request())
     assert path.read_bytes() == before and not rig.heard["loop_closures"]
     for pose, keyframe in zip(
         [*rig.heard["relocalized_pose"], *known.map_t_base], [*AGAIN[10:14], AGAIN[30]], strict=True
@@ -224,9 +216,8 @@ def test_references_are_added_and_deleted_while_the_node_runs(tmp_path):
         assert best_match() == added
         succeed("map", "delete-reference", f"node:{rig.namespace}", added)
         assert best_match() is None
-        again = call(rig, srv.DeleteReference, "delete_reference", srv.DeleteReference.Request(id=added))
-        nowhere = call(
-            rig,
+        again = rig.call(srv.DeleteReference, "delete_reference", srv.DeleteReference.Request(id=added))
+        nowhere = rig.call(
             srv.AddReference,
             "add_reference",
             srv.AddReference.Request(compressed_image=jpeg(AGAIN[3]), place_of=99),

@@ -1,0 +1,23 @@
+"""The nodes' executables. They import a node only once Ctrl-C can no longer end in a traceback."""
+
+import os
+import signal
+import sys
+from functools import partial
+from importlib import import_module
+
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+
+
+def start(module: str) -> None:
+    """Call `main` of this module of displace_ros.ros."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: os._exit(0))  # Nothing is open yet.
+    import_module(f"displace_ros.ros.{module}").main()
+
+
+place_recognizer = partial(start, "recognizer_node")
+geometric_verifier = partial(start, "verifier_node")
+
+if __name__ == "__main__":
+    start(sys.argv.pop(1))
