@@ -1,5 +1,6 @@
 """Rigid transforms, as 4x4 arrays. `a_T_b` is the pose of b in a: it takes b's coordinates to a's."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,10 +21,15 @@ def transform(a_T_b: np.ndarray, points_in_b: np.ndarray) -> np.ndarray:
     return np.asarray(points_in_b @ a_T_b[:3, :3].T + a_T_b[:3, 3])
 
 
+def is_pose(values: Sequence[float] | np.ndarray) -> bool:
+    """Whether these are x y z qx qy qz qw, finite, with a quaternion about 1 long."""
+    return len(values) == 7 and all(map(math.isfinite, values)) and abs(math.hypot(*values[3:]) - 1) <= 0.05
+
+
 def from_xyz_quaternion(values: Sequence[float] | np.ndarray) -> np.ndarray:
-    """From x y z qx qy qz qw. Raises ValueError unless these are finite and the quaternion is about 1 long."""
-    numbers = np.array(values, float)
-    if numbers.shape != (7,) or not np.isfinite(numbers).all() or abs(np.linalg.norm(numbers[3:]) - 1) > 0.05:
+    """From x y z qx qy qz qw. Raises ValueError unless `is_pose`."""
+    numbers = np.array(values, float).ravel()
+    if not is_pose(numbers):
         raise ValueError("a pose is x y z qx qy qz qw, finite, with a quaternion of length 1")
     return rigid(Rotation.from_quat(numbers[3:]).as_matrix(), numbers[:3])
 

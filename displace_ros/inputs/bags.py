@@ -9,10 +9,11 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from displace_ros.errors import DisplaceError, FrameError, InputError
-from displace_ros.inputs.assembler import Assembler
 from displace_ros.inputs.bag_topics import choose_topics
+from displace_ros.inputs.feed import Feed
 from displace_ros.inputs.frames import Frame
-from displace_ros.inputs.pairing import Pairer, Topic
+from displace_ros.inputs.pairing import Topic
+from displace_ros.inputs.transforms import Transforms
 from displace_ros.keyframe import Keyframe
 from displace_ros.params import RecognizerParams
 from displace_ros.trajectory import Trajectory
@@ -29,7 +30,7 @@ class Bag:
             filled = {name: topic for name, topic in reader.topics.items() if topic.msgcount}
         self.topics = choose_topics(str(path), {name: topic.msgtype or "" for name, topic in filled.items()}, params)
         self._count = filled[self.topics[Topic.IMAGE]].msgcount
-        self._assembler = Assembler(params, self.topics[Topic.IMAGE])
+        self._params = params.model_copy(update={"odom_topic": self.topics.get(Topic.ODOM, "")})
         log.info("reading %s from %s", ", ".join(self.topics.values()), self.name)
 
     def __len__(self) -> int:
@@ -37,12 +38,13 @@ class Bag:
 
     def __iter__(self) -> Iterator[Frame | Trajectory]:
         roles = {name: topic for topic, name in self.topics.items()}
-        pairer, assembler = Pairer(), self._assembler
+        transforms = Transforms()
+        feed = Feed(self._params, self.topics[Topic.IMAGE], transforms)
         with self._open() as reader:
             wanted = [
                 connection
                 for connection in reader.connections
-                if connection.topic in roles or connection.topic.endswith("tf_static")
+                if connection.topic in roles or connection.topic.endswith(("tf_static", "/tf"))
             ]
             for connection, _, data in reader.messages(wanted):
                 topic = roles.get(connection.topic)
@@ -50,16 +52,17 @@ class Bag:
                     message = reader.deserialize(data, connection.msgtype)
                 except Exception as error:  # Bad bytes surface as whatever the generated parser trips on.
                     if topic is Topic.IMAGE:
-                        yield from map(assembler.frame, pairer.flush())
+                        yield from feed.flush()
                         yield _undecodable(f"the message on {connection.topic} is damaged: {error}")
                     continue
                 if topic is None:
-                    assembler.static.add(message)
+                    transforms.add(message, connection.topic.endswith("static"))
+                    yield from feed.poll()
                 elif topic is Topic.PATH:
-                    yield assembler.camera_path(message)
+                    yield feed.assembler.camera_path(message)
                 else:
-                    yield from map(assembler.frame, pairer.push(topic, message))
-        yield from map(assembler.frame, pairer.flush())
+                    yield from feed.push(topic, message)
+        yield from feed.flush()
 
     @contextmanager
     def _open(self) -> Iterator[AnyReader]:

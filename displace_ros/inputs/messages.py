@@ -9,7 +9,7 @@ from pointcloud2 import read_points
 
 from displace_ros.camera import Camera
 from displace_ros.errors import FrameError
-from displace_ros.geometry import from_xyz_quaternion
+from displace_ros.geometry import from_xyz_quaternion, is_pose
 from displace_ros.inputs.pictures import check_size, decompress, to_picture
 from displace_ros.keyframe import Fix
 
@@ -136,17 +136,20 @@ def decode_baseline_m(right_info: Message) -> float:
     return -projection[3] / projection[0] if projection[0] else 0.0
 
 
-def decode_pose(message: Message) -> np.ndarray | None:
-    """A Pose or a Transform; None if it holds NaN or no rotation."""
+def pose_numbers(message: Message) -> tuple[float, ...]:
+    """A Pose or a Transform as x y z qx qy qz qw."""
     at, turn = (
         (message.position, message.orientation)
         if hasattr(message, "position")
         else (message.translation, message.rotation)
     )
-    try:
-        return from_xyz_quaternion([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w])
-    except ValueError:
-        return None
+    return at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w
+
+
+def decode_pose(message: Message) -> np.ndarray | None:
+    """A Pose or a Transform; None if it holds NaN or no rotation."""
+    numbers = pose_numbers(message)
+    return from_xyz_quaternion(numbers) if is_pose(numbers) else None
 
 
 def decode_fix(message: Message) -> Fix | None:

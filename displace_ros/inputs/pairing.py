@@ -1,19 +1,21 @@
 """Give each picture the other topics' messages of its moment. Only stamps and order count, never the clock."""
 
 from collections import defaultdict, deque
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
 
-from displace_ros.inputs.messages import Message, decode_pose, frame_of, stamp_ns
-from displace_ros.trajectory import Trajectory
+from displace_ros.geometry import from_xyz_quaternion, is_pose
+from displace_ros.inputs.messages import Message, frame_of, pose_numbers, stamp_ns
+from displace_ros.trajectory import JUMP_BACK_NS, Trajectory, is_jump
 
 WAIT_NS = 300_000_000
 """How much later than its picture a companion may arrive."""
 MAX_WAITING = 30
-JUMP_BACK_NS = 1_000_000_000
-MAX_SPEED_M_S = 50.0
+SILENT_NS = 3_000_000_000
+"""A topic that is this far behind has stopped, and is not waited for."""
 
 
 class Topic(str, Enum):
@@ -65,13 +67,22 @@ class Bundle:
     odom_frame: str = ""
     body_frame: str = ""
     epoch: int = 0
+    has_odometry: bool = False
+    """Whether there is an odometry topic, even if it has no pose for this picture."""
+
+    @property
+    def picture(self) -> Message:
+        return self.messages[Topic.IMAGE]
 
 
 class Pairer:
-    def __init__(self) -> None:
+    def __init__(self, awaited_ns: Callable[[Bundle], list[int]] = lambda _: []) -> None:
+        """`awaited_ns` gives the latest stamps of whatever else a picture must wait for."""
+        self._awaited_ns = awaited_ns
         self._waiting: deque[Message] = deque()
         self._recent: dict[Topic, deque[tuple[int, Message]]] = defaultdict(lambda: deque(maxlen=MAX_WAITING))
         self._recent[Topic.ODOM] = deque(maxlen=2000)
+        self._frames: tuple[str, str] | None = None
         self._last_picture_ns = 0
         self._epoch, self._starting = 0, True
 
@@ -83,20 +94,37 @@ class Pairer:
                 ready = self._new_epoch(now_ns)
             self._last_picture_ns = now_ns
             self._waiting.append(message)
-        elif topic is not Topic.ODOM:
-            self._recent[topic].append((now_ns, message))
+        elif topic is Topic.ODOM:
+            ready = self._push_odometry(now_ns, message)
         else:
-            if self._is_reset(message):
-                ready = self._new_epoch(now_ns)
-                self._recent[topic].clear()
             self._recent[topic].append((now_ns, message))
-        while self._waiting and self._is_complete(stamp_ns(self._waiting[0])):
+        return ready + self.poll()
+
+    def poll(self) -> list[Bundle]:
+        """Return the pictures that need wait no longer."""
+        ready = []
+        while self._waiting and self._is_complete(self._waiting[0]):
             ready.append(self._release())
         return ready
 
     def flush(self) -> list[Bundle]:
         """Return every waiting picture, with what it has."""
         return [self._release() for _ in range(len(self._waiting))]
+
+    def _push_odometry(self, now_ns: int, message: Message) -> list[Bundle]:
+        numbers, frames = pose_numbers(message.pose.pose), (frame_of(message), message.child_frame_id.lstrip("/"))
+        if not is_pose(numbers):
+            self._frames = self._frames or frames
+            return []
+        ready = []
+        if recent := self._recent[Topic.ODOM]:
+            then_ns, before = recent[-1]
+            if frames != self._frames or is_jump(before[:3], numbers[:3], now_ns - then_ns):
+                ready = self._new_epoch(now_ns)
+                self._recent[Topic.ODOM].clear()
+        self._frames = frames
+        self._recent[Topic.ODOM].append((now_ns, numbers))
+        return ready
 
     def _new_epoch(self, now_ns: int) -> list[Bundle]:
         ready = []
@@ -109,50 +137,33 @@ class Pairer:
             )
         return ready
 
-    def _is_reset(self, odometry: Message) -> bool:
-        if not (recent := self._recent[Topic.ODOM]):
-            return False
-        at = odometry.pose.pose.position
-        then_ns, last = next(
-            (item for item in reversed(recent) if np.isfinite(item[1].pose.pose.position.x)), recent[-1]
-        )
-        before = last.pose.pose.position
-        moved_m, from_origin_m = np.linalg.norm(
-            [[at.x - before.x, at.y - before.y, at.z - before.z], [at.x, at.y, at.z]], axis=1
-        )
-        seconds = abs(stamp_ns(odometry) - then_ns) / 1e9
-        to_origin = from_origin_m < 0.01 and moved_m > 0.3 + 3 * seconds
-        return bool(to_origin or moved_m > 1 + MAX_SPEED_M_S * seconds or frame_of(odometry) != frame_of(last))
-
-    def _is_complete(self, picture_ns: int) -> bool:
-        if len(self._waiting) >= MAX_WAITING or stamp_ns(self._waiting[-1]) - picture_ns > WAIT_NS:
+    def _is_complete(self, picture: Message) -> bool:
+        now_ns = stamp_ns(picture)
+        if len(self._waiting) >= MAX_WAITING or stamp_ns(self._waiting[-1]) - now_ns > WAIT_NS:
             return True
         if self._starting:  # Which topics there are is not known yet.
             return len(self._waiting) > 1
-        latest = [(self._recent[topic][-1][0], topic) for topic in _AWAITED if self._recent[topic]]
-        # A topic that has fallen silent is not waited for.
-        return all(
-            not JUMP_BACK_NS * 3 > picture_ns - then_ns > min(_TOLERANCE_NS.get(topic, 0), 15_000_000)
-            for then_ns, topic in latest
-        )
+        for topic in _AWAITED:
+            near_enough_ns = min(_TOLERANCE_NS.get(topic, 0), 15_000_000)
+            if self._recent[topic] and near_enough_ns < now_ns - self._recent[topic][-1][0] < SILENT_NS:
+                return False
+        return not any(0 < now_ns - then_ns < SILENT_NS for then_ns in self._awaited_ns(self._bundle(picture)))
+
+    def _bundle(self, picture: Message) -> Bundle:
+        odom_frame, body_frame = self._frames or ("", "")
+        return Bundle({Topic.IMAGE: picture}, None, odom_frame, body_frame, self._epoch, self._frames is not None)
 
     def _release(self) -> Bundle:
         self._starting = False
-        picture = self._waiting.popleft()
-        now_ns, messages = stamp_ns(picture), {Topic.IMAGE: picture}
+        bundle = self._bundle(self._waiting.popleft())
+        now_ns = stamp_ns(bundle.picture)
         for topic, recent in self._recent.items():
             if recent and topic is not Topic.ODOM:
                 then_ns, nearest = min(reversed(recent), key=lambda item: abs(item[0] - now_ns))
                 if abs(then_ns - now_ns) <= _TOLERANCE_NS.get(topic, np.inf):
-                    messages[topic] = nearest
-        around = self._odometry_around(now_ns)
-        poses = [(then_ns, pose) for then_ns, message in around if (pose := decode_pose(message.pose.pose)) is not None]
-        if not poses:
-            return Bundle(messages, epoch=self._epoch)
-        odometry = around[0][1]
-        return Bundle(
-            messages, Trajectory(poses).at(now_ns), frame_of(odometry), odometry.child_frame_id.lstrip("/"), self._epoch
-        )
+                    bundle.messages[topic] = nearest
+        poses = ((then_ns, from_xyz_quaternion(numbers)) for then_ns, numbers in self._odometry_around(now_ns))
+        return replace(bundle, odom_T_body=Trajectory(poses).at(now_ns))
 
     def _odometry_around(self, now_ns: int) -> list[tuple[int, Message]]:
         """The last message at or before a stamp, and the one after it."""
