@@ -28,7 +28,7 @@ class Assembler:
     ) -> None:
         transforms = transforms or Transforms()
         self.static = SimpleNamespace(add=partial(transforms.add, static=True))
-        self._pictures, self._source, self._notices = params.pictures, source, Notices(source)
+        self.source, self._pictures, self._notices = source, params.pictures, Notices(source)
         self._named_rectified = "rect" in image_topic.rpartition("image")[2] or "/rect" in image_topic
         self.placer = Placer(params, transforms, self._notices)
 
@@ -36,7 +36,7 @@ class Assembler:
         """For a stream's pictures, in their order."""
         bundle = self.placer.with_odometry(bundle)
         load = partial(self._decode, bundle, self.placer.place(bundle))
-        return Frame(messages.stamp_ns(bundle.picture), load, False, bundle.epoch, self._source)
+        return Frame(messages.stamp_ns(bundle.picture), load, False, bundle.epoch, self.source)
 
     def keyframe(self, bundle: Bundle) -> Keyframe:
         """For a picture on its own."""
@@ -61,7 +61,7 @@ class Assembler:
             mounted=placed.mounted,
             base_T_camera=placed.base_T_camera,
             fix=messages.decode_fix(found[Topic.FIX]) if Topic.FIX in found else None,
-            source=self._source,
+            source=self.source,
             frame_id=frame_of(bundle.picture),
             odom_frame=bundle.odom_frame,
             anchor=self.placer.anchor,

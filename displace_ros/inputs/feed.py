@@ -15,6 +15,11 @@ class Feed:
         self.assembler = Assembler(params, image_topic, transforms, source)
         self._pairer = Pairer(self.assembler.placer.awaited_ns)
 
+    @property
+    def waiting(self) -> bool:
+        """Whether a picture still waits for a companion, or for TF."""
+        return self._pairer.waiting
+
     def push(self, topic: Topic, message: Message) -> list[Frame]:
         """Take a message of any topic but the path, and return the pictures that need wait no longer."""
         return list(map(self.assembler.frame, self._pairer.push(topic, message)))

@@ -28,13 +28,12 @@ class HostKeyframes:
         self._epochs: Counter[str] = Counter()
 
     def frame(self, message: Message) -> Frame:
-        self._epochs[message.source] += message.id < self._last_ids.get(message.source, 0)
-        self._last_ids[message.source] = message.id
-        return Frame(
-            stamp_ns(message), lambda: self._keyframe(message), True, self._epochs[message.source], message.source
-        )
+        source = "/".join(filter(None, [self._assembler.source, message.source]))
+        self._epochs[source] += message.id < self._last_ids.get(source, 0)
+        self._last_ids[source] = message.id
+        return Frame(stamp_ns(message), lambda: self._keyframe(message, source), True, self._epochs[source], source)
 
-    def _keyframe(self, message: Message) -> Keyframe:
+    def _keyframe(self, message: Message, source: str) -> Keyframe:
         if message.id > MAX_HOST_ID:
             raise FrameError(f"the keyframe id {message.id} is above 2**63 - 1")
         parts = picture_parts(message)
@@ -47,4 +46,4 @@ class HostKeyframes:
         }
         pose = decode_pose(message.odom_t_camera[0]) if message.odom_t_camera else None
         keyframe = self._assembler.keyframe(Bundle(parts, pose, message.odom_frame, Bundle.CAMERA))
-        return replace(keyframe, source=message.source, host_id=message.id)
+        return replace(keyframe, source=source, host_id=message.id)

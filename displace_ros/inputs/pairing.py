@@ -86,6 +86,10 @@ class Pairer:
         self._last_picture_ns = 0
         self._epoch, self._starting = 0, True
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._waiting)
+
     def push(self, topic: Topic, message: Message) -> list[Bundle]:
         """Take a message, and return the pictures that need wait no longer."""
         ready, now_ns = [], stamp_ns(message)

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import reduce
 from operator import attrgetter
 from threading import Lock
 from typing import NamedTuple
@@ -78,6 +77,15 @@ class _Link:
         return any(map(_Sample.jumps_to, span, span[1:]))
 
 
+def _along(branch: list[_Link], now_ns: int) -> np.ndarray | None:
+    top_T_bottom = np.eye(4)
+    for link in branch:
+        if (parent_T_child := link.at(now_ns)) is None:
+            return None
+        top_T_bottom = parent_T_child @ top_T_bottom
+    return top_T_bottom
+
+
 class Transforms:
     """Safe to share between threads and cameras. Frame names have no leading slash."""
 
@@ -99,11 +107,8 @@ class Transforms:
         with self._lock:
             if (branches := self._branches(a, b)) is None:
                 return None
-            poses = [[link.at(now_ns) for link in reversed(branch)] for branch in branches]
-        if any(pose is None for branch in poses for pose in branch):
-            return None
-        fork_T_a, fork_T_b = (reduce(np.dot, branch, np.eye(4)) for branch in poses)
-        return inverse(fork_T_a) @ fork_T_b
+            fork_T_a, fork_T_b = (_along(branch, now_ns) for branch in branches)
+        return None if fork_T_a is None or fork_T_b is None else inverse(fork_T_a) @ fork_T_b
 
     def joins(self, a: str, b: str) -> bool:
         with self._lock:
