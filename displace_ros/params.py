@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from displace_ros.errors import ParameterError
 from displace_ros.geometry import from_xyz_quaternion
 
-P = TypeVar("P", bound="Params")
+P = TypeVar("P", bound="ParamModel")
 
 
 def _live(default: Any, description: str, **bounds: Any) -> Any:
@@ -25,14 +25,8 @@ def _topic(description: str) -> Any:
     return _fixed("", description)
 
 
-class Params(BaseModel):
+class ParamModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
-
-    odometry_drift: float = _live(
-        0.1, "The most that odometry is off, as a share of the path driven; 1 turns the check off", ge=0, le=1
-    )
-    odometry_slack_m: float = _live(1.5, "How far apart two views of one place may be, beyond that", ge=0, le=1000)
-    queue_size: int = _fixed(8, "Messages that may wait for a node; beyond it the oldest is dropped", ge=1, le=10000)
 
     @classmethod
     def is_live(cls, name: str) -> bool:
@@ -50,6 +44,17 @@ class Params(BaseModel):
             raise ParameterError(f"{name} cannot be {values[name]!r}: {why[0].lower()}{why[1:]}") from None
 
 
+class Params(ParamModel):
+    """Of both stages."""
+
+    odometry_drift: float = _live(
+        0.1, "The most that odometry is off, as a share of the path driven; 1 turns the check off", ge=0, le=1
+    )
+    odometry_slack_m: float = _live(1.5, "How far apart two views of one place may be, beyond that", ge=0, le=1000)
+    queue_size: int = _fixed(8, "Messages of a camera that may wait; beyond it the oldest is dropped", ge=1, le=10000)
+    map_frame: str = _fixed("map", "The frame_id of relocalized poses and of markers")
+
+
 class RecognizerParams(Params):
     """Of `place_recognizer`."""
 
@@ -63,6 +68,10 @@ class RecognizerParams(Params):
     max_map_mb: float = _live(
         0.0, "Later visits' references are evicted to keep the map under this; 0 is no limit", ge=0, le=1e9
     )
+    gate: Literal["none", "shortlist", "cascade"] = _live(
+        "cascade", "When the bag of words is sure, it narrows the search (shortlist) or spares the network (cascade)"
+    )
+    words_file: str = _fixed("", "For a new map: a file from `displace train words`; if empty, the shipped one")
     place_scoring: Literal["best", "mean", "closed_form", "learned"] = _fixed(
         "best", "How a place's references rank it in the search"
     )
@@ -103,7 +112,7 @@ class RecognizerParams(Params):
     odom_frame: str = _fixed("odom", "With no odometry topic, odometry is the camera's pose in this TF frame")
     survey_frame: str = _fixed("", "Survey mode: keyframes take their map pose from this TF frame, such as map")
     cameras: list[str] = _fixed(
-        [], "With several cameras or robots, their namespaces; each has the topics below, which must be relative"
+        [], "With several cameras or robots, their namespaces; relative topics lie in each, absolute ones are shared"
     )
     image_topic: str = _topic("The pictures (Image or CompressedImage)")
     camera_info_topic: str = _topic("Their CameraInfo")
@@ -133,7 +142,6 @@ class VerifierParams(Params):
     min_inliers: int = _live(10, "Keypoint matches that RANSAC must confirm on every loop", ge=8, le=1000)
     min_pose_inliers: int = _live(20, "Points that must agree on a pose", ge=8, le=1000)
     max_error_px: float = _live(3.0, "Reprojection error of such a point, in the stored picture", ge=0.5, le=20)
-    map_frame: str = _fixed("map", "The frame_id of relocalized poses")
 
 
 def check_names(names: Iterable[str], known: Iterable[str]) -> None:

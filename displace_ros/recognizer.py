@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from displace_ros.describe.describer import Describer, Description
+from displace_ros.describe.describer import Describer
 from displace_ros.errors import DisplaceError, InputError, MapError
 from displace_ros.inputs.files import read_mask
 from displace_ros.keyframe import Fix, Keyframe
@@ -16,13 +16,16 @@ from displace_ros.maps.database import Access
 from displace_ros.maps.editor import Added, Editor
 from displace_ros.maps.feedback import Feedback
 from displace_ros.maps.keeper import Keeper
-from displace_ros.maps.map_file import MapFile, Reference
+from displace_ros.maps.map_file import MapFile
 from displace_ros.maps.place_map import PlaceMap
+from displace_ros.maps.reference_tables import Reference
 from displace_ros.params import RecognizerParams
-from displace_ros.results import Candidates, Loop, Purpose, Reason
-from displace_ros.retrieve.rerank import Reranker
+from displace_ros.results import Candidate, Candidates, FoundBy, Loop, Purpose, Reason
+from displace_ros.retrieve.area import FOLLOW_STEPS, Area
+from displace_ros.retrieve.gate import Sure, ask_gate
+from displace_ros.retrieve.reranker import Reranker
 from displace_ros.retrieve.scoring import choose_scoring
-from displace_ros.retrieve.search import Search
+from displace_ros.retrieve.search import Scope, Search
 from displace_ros.retrieve.source import Source
 from displace_ros.sight import Sight
 from displace_ros.trajectory import Trajectory
@@ -35,30 +38,30 @@ _ACCESS: dict[str, Access] = {"mapping": "create", "update": "write", "localizat
 class PlaceRecognizer:
     """Not thread-safe. `params` may be replaced between calls."""
 
+    source_type = Source
+
     def __init__(
         self,
         params: RecognizerParams | None = None,
         describer: Describer | None = None,
         reranker: Reranker | None = None,
     ) -> None:
-        self._reranker = reranker or Reranker()
         self.params = p = params or RecognizerParams()
         self.mapping, self._writes = p.mode == "mapping", p.mode != "localization"
         if not self.mapping and not p.map_file:
             raise MapError(f"{p.mode} needs a map; set map_file")
         self._user_mask = read_mask(Path(p.mask_file)) if p.mask_file else None
-        self.describer = describer or Describer.from_params(p)
+        self.describer, self._reranker = describer or Describer.from_params(p), reranker or Reranker()
         log.info("describing with %s", self.describer.runtime.name)
         file = MapFile(Path(p.map_file) if p.map_file else None, _ACCESS[p.mode], self.describer.model_id)
         try:
-            self.map = PlaceMap(file)
+            self.map = PlaceMap(file, p.words_file)
             choose_scoring(self.map, p)
         except DisplaceError:
             file.close()
             raise
         self.counts: Counter[str] = Counter()
-        self._keeper = Keeper(self.map)
-        self._feedback = Feedback(lambda loop: self._keeper.settle(loop, self.params), self.counts)
+        self._keeper, self._feedback = Keeper(self.map), Feedback(self._settle, self.counts)
         self._sources: dict[str, Source] = {}
         self._session_names: dict[str, str] = {}
         self._unstored_session = max(self.map.sessions, default=0) + 1
@@ -70,33 +73,30 @@ class PlaceRecognizer:
         keyframe, watch = sight.keyframe, sight.watch
         with watch("map"):
             self._feedback.apply_due()
-        source, seen = self._source(keyframe.source), sight.describe(self.describer)
-        moved = seen is not None and source.look(sight.thumbnail, seen.tokens)
-        source.drive(keyframe.odom_T_camera)
-        query = self._query(sight, source, self.next_id)
-        older = source.older(self.map.catalogue.rows, query.id, self.params.min_loop_gap if self.mapping else None)
-        sought = source.smoothed(seen, self.params.query_smoothing) if seen else None
-        purpose = Purpose.MAPPING if self.mapping else Purpose.LOCALIZING
-        with watch("search"):
-            found = self._search(query, sought, keyframe, older, source.follow, purpose)
-        if self._writes:
-            reference = Reference(seen.descriptor, sight.quality) if seen and moved else None
-            with watch("map"):
-                self._keeper.take(query, self._fix(keyframe), reference, self.params)
-            self._feedback.expect(query.id)
+            source = self._source(keyframe)
+            source.drive(self.next_id, keyframe.stamp_ns, keyframe.odom_T_camera)
+        with watch("gate"):
+            scope = self._scope(sight, source, Purpose.MAPPING if self.mapping else Purpose.LOCALIZING)
+            sure = self._ask_gate(sight, source, scope)
+        if sure and self.params.gate == "cascade":
+            found = self._by_words(sight, source, scope, sure.candidate)
+        else:
+            found = self._by_network(sight, source, scope, sure.shortlist if sure else None)
+        with watch("map"):
+            if self._writes:
+                new = None if found.at_rest else found.descriptor
+                reference = None if new is None else Reference(new, sight.quality, corners=sight.corners)
+                self._keeper.take(found.query, scope.fix, reference, self.params)
+            self._feedback.expect(self.next_id)
         source.pursue(found.candidates)
-        self.counts.update(keyframes=1, unusable=int(seen is None))
+        self.counts.update(keyframes=1, unusable=int(sight.payload is None))
         self.next_id += 1
-        return replace(found, at_rest=not moved, descriptor=seen.descriptor if seen else None, stage_s=watch.seconds)
+        return replace(found, stage_s=watch.seconds)
 
     def query(self, keyframe: Keyframe) -> Candidates:
         """Return the places that one picture may show, with no history, and remember nothing."""
-        sight = Sight.of(replace(keyframe, odom_T_camera=None))
-        seen = sight.describe(self.describer)
-        query = self._query(sight, Source(0, self._user_mask), 0)
-        return self._search(
-            query, seen, keyframe, np.ones(len(self.map.catalogue.rows), bool), None, Purpose.ONE_PICTURE
-        )
+        sight, source = Sight.of(replace(keyframe, odom_T_camera=None, anchor="")), Source(0, self._user_mask)
+        return replace(self._by_network(sight, source, self._scope(sight, source, Purpose.ONE_PICTURE)), at_rest=False)
 
     def add_reference(self, keyframe: Keyframe, place: str | int, occlusion: int = 0) -> Added:
         """Add a picture to a named place, or to that of the keyframe whose id is `place`."""
@@ -131,12 +131,12 @@ class PlaceRecognizer:
     def follow(self, host_T_camera: Trajectory, source: str = "") -> None:
         """Move the keyframes of the source's session onto the host's optimised trajectory of the optical frame."""
         if self.mapping and source in self._sources:
-            self.map.follow(self._sources[source].session, host_T_camera)
+            self.map.frames.follow(self._sources[source].session, host_T_camera)
 
     def correct(self, map_T_cameras: Mapping[int, np.ndarray]) -> None:
         """Store a pose graph's poses, by keyframe number. Later keyframes of a session move with its last."""
         if self._writes:
-            self.map.correct(map_T_cameras)
+            self.map.frames.correct(map_T_cameras)
 
     def close(self) -> None:
         try:
@@ -144,21 +144,27 @@ class PlaceRecognizer:
                 self._feedback.apply_all()
                 self.map.file.reserve_ids_below(self.next_id)
         finally:
-            self.map.file.close()
+            self.map.close()
 
-    def _source(self, name: str) -> Source:
-        if name not in self._sources:
+    def _settle(self, loop: Loop) -> None:
+        for source in self._sources.values():
+            source.confirm(loop.query)
+        if self._writes:
+            self._keeper.settle(loop, self.params)
+
+    def _source(self, keyframe: Keyframe) -> Source:
+        if (name := keyframe.source) not in self._sources:
             self._unstored_session += 1
-            label, frame = self._session_names.get(name, ""), None if self.mapping else self.map.main_frame
-            session = self.map.start_session(name, label, frame).id if self._writes else self._unstored_session
-            self._sources[name] = Source(session, self._user_mask)
+            label = self._session_names.get(name, "")
+            origin = (None, keyframe.anchor) if self.mapping else (self.map.frames.main, "")
+            session = self.map.start_session(name, label, *origin).id if self._writes else self._unstored_session
+            self._sources[name] = self.source_type(session, self._user_mask)
         return self._sources[name]
 
-    def _query(self, sight: Sight, source: Source, id_: int) -> View:
-        keyframe, seen = sight.keyframe, sight.description
-        session, posed = self.map.sessions.get(source.session), keyframe.odom_T_camera if keyframe.mounted else None
-        return View(
-            id=id_,
+    def _scope(self, sight: Sight, source: Source, purpose: Purpose) -> Scope:
+        keyframe, catalogue, session = sight.keyframe, self.map.catalogue, self.map.sessions.get(source.session)
+        query = View(
+            id=0 if purpose is Purpose.ONE_PICTURE else self.next_id,
             session=source.session,
             step=source.step,
             place=spot(source.session, source.step),
@@ -169,30 +175,69 @@ class PlaceRecognizer:
             camera=sight.camera,
             odom_T_camera=keyframe.odom_T_camera,
             travelled_m=source.travelled_m,
-            map_T_camera=None if posed is None else self.map.map_T_odom(source.session) @ posed,
+            map_T_camera=self._map_pose(keyframe, source.session),
             map_frame=session.map_frame if session else source.session,
-            payload=replace(sight.payload, tokens=seen.tokens) if sight.payload and seen else sight.payload,
+            payload=sight.payload,
             fixed=source.fixed,
         )
+        followed = None
+        if source.follow and len(catalogue.rows):
+            centre = catalogue.rows[catalogue.row_of(source.follow.id)].copy()
+            followed = Area.around(centre, self.map.file, FOLLOW_STEPS)
+        return Scope(query, purpose, self.params, source.older(self.params), self._fix(keyframe), followed)
+
+    def _map_pose(self, keyframe: Keyframe, session: int) -> np.ndarray | None:
+        if self.mapping and keyframe.anchor and keyframe.anchor_T_camera is not None:
+            return keyframe.anchor_T_camera
+        if keyframe.odom_T_camera is None or not keyframe.mounted:
+            return None
+        map_T_odom = self.map.frames.map_T_odom(session)
+        return None if map_T_odom is None else map_T_odom @ keyframe.odom_T_camera
 
     def _fix(self, keyframe: Keyframe) -> Fix | None:
         return keyframe.fix if keyframe.fix and keyframe.fix.sigma_m <= self.params.max_fix_sigma_m else None
 
-    def _search(
-        self,
-        query: View,
-        seen: Description | None,
-        keyframe: Keyframe,
-        older: np.ndarray,
-        follow: View | None,
-        purpose: Purpose,
-    ) -> Candidates:
-        found = Candidates(query, purpose=purpose, map_frame=self.map.main_frame, base_T_camera=keyframe.base_T_camera)
-        found = replace(found, odom_frame=keyframe.odom_frame)
-        if seen is None or not len(older):
-            return replace(found, reason=Reason.EMPTY_MAP if seen else Reason.UNUSABLE)
-        catalogue = self.map.catalogue
-        possible = catalogue.reachable(query, self.params), catalogue.near(self._fix(keyframe))
-        search = Search(self.map, self._reranker, query, seen, older, *possible)
-        candidates = search.candidates(self.params.shortlist_size, follow)
-        return replace(found, candidates=tuple(search.with_neighbours(one, purpose) for one in candidates))
+    def _ask_gate(self, sight: Sight, source: Source, scope: Scope) -> Sure | None:
+        if self.params.gate == "none" or sight.payload is None or not source.on_track:
+            return None
+        return ask_gate(self.map, self._reranker, scope, sight.corners)
+
+    def _by_words(self, sight: Sight, source: Source, scope: Scope, match: Candidate) -> Candidates:
+        self.counts["spared"] += 1
+        with sight.watch("gate"):
+            moved = source.glance(sight.thumbnail, match.view.place)
+            scope = self._after_looking(scope, source, match.view.content.tokens[:, :, :0])
+        return replace(self._answer(sight, scope), candidates=(match,), at_rest=not moved)
+
+    def _by_network(self, sight: Sight, source: Source, scope: Scope, only: np.ndarray | None = None) -> Candidates:
+        if (seen := sight.describe(self.describer)) is None:
+            return replace(self._answer(sight, scope), reason=Reason.UNUSABLE, at_rest=True)
+        with sight.watch("search"):
+            moved = source.look(sight.thumbnail, seen.tokens)
+            scope, followed = self._after_looking(scope, source, seen.tokens), scope.followed
+            found = replace(self._answer(sight, scope), at_rest=not moved, descriptor=seen.descriptor)
+            sought = source.smoothed(seen, self.params.query_smoothing).descriptor
+            if not len(self.map.catalogue.rows):
+                return replace(found, reason=Reason.EMPTY_MAP)
+            ranking = self.map.by_descriptor.rank(sought, followed, only)
+            search = Search(self.map, ranking, scope, self._reranker.by_patches(scope.query, self.map.file))
+            path = FoundBy.NETWORK if only is None else FoundBy.SHORTLIST
+            candidates = (replace(search.with_neighbours(one), found_by=path) for one in search.candidates(sought))
+            return replace(found, candidates=tuple(candidates))
+
+    def _after_looking(self, scope: Scope, source: Source, tokens: np.ndarray) -> Scope:
+        """The picture may have begun a step, and taught something of the fixed region."""
+        payload, place = replace(scope.query.content, tokens=tokens), spot(source.session, source.step)
+        query = replace(scope.query, step=source.step, place=place, payload=payload, fixed=source.fixed)
+        return replace(scope, query=query, older=source.older(self.params))
+
+    def _answer(self, sight: Sight, scope: Scope) -> Candidates:
+        frame = self.map.frames.main
+        return Candidates(
+            scope.query,
+            purpose=scope.purpose,
+            map_frame=frame,
+            base_T_camera=sight.keyframe.base_T_camera,
+            anchor=self.map.frames.anchor_of(frame),
+            odom_frame=sight.keyframe.odom_frame,
+        )

@@ -10,6 +10,7 @@ from displace_ros.inputs.quality import quality_features
 from displace_ros.inputs.thumbnail import Thumbnail
 from displace_ros.keyframe import Keyframe
 from displace_ros.maps.payload import Encoded
+from displace_ros.retrieve.corners import find_corners
 from displace_ros.stopwatch import Stopwatch
 from displace_ros.view import NO_TOKENS, Payload
 
@@ -20,6 +21,7 @@ class Sight:
     encoded: Encoded
     thumbnail: Thumbnail
     quality: np.ndarray
+    corners: np.ndarray
     payload: Payload | None
     """Without tokens. None for a picture that shows nothing."""
     description: Description | None = None
@@ -32,7 +34,9 @@ class Sight:
             encoded = Encoded.of(keyframe)
             thumbnail = Thumbnail(encoded.image)
             payload = encoded.payload(NO_TOKENS) if thumbnail.shows_something else None
-            return cls(keyframe, encoded, thumbnail, quality_features(thumbnail), payload, watch=watch)
+            quality = quality_features(thumbnail)
+        with watch("gate"):
+            return cls(keyframe, encoded, thumbnail, quality, find_corners(encoded.image), payload, watch=watch)
 
     @property
     def camera(self) -> Camera | None:

@@ -57,7 +57,7 @@ class GeometricVerifier:
     def verify(self, found: Candidates) -> Verdict:
         """Judge the candidates, the likeliest first, until one is accepted."""
         query, history = found.query, self._history(found)
-        self._pairs.next_query()
+        self._pairs.next_query(found)
         priors = [(history.tracks.prior(query, candidate.view), candidate) for candidate in found.candidates]
         priors.sort(key=lambda pair: self._rule.before_geometry(pair[0], pair[1].standing), reverse=True)
         judgements: list[Judgement] = []
@@ -71,7 +71,7 @@ class GeometricVerifier:
                 history.last_loop = query, candidate.view
             else:
                 judgement, map_T_camera = self._localize(found, candidate, judgement, history)
-            judgements.append(judgement)
+            judgements.append(replace(judgement, found_by=candidate.found_by))
         furthest = max(judgements, key=lambda judgement: (judgement.accepted, judgement.score), default=None)
         verdict = Verdict(query, furthest.reason if furthest else found.reason, tuple(judgements), map_T_camera)
         if map_T_camera is None or found.base_T_camera is None:

@@ -139,7 +139,7 @@ def consolidate(path: File, seed: Annotated[int, Option(min=0)] = 0) -> None:
 
     with closing(MapFile(path, "write")) as file:
         fitted = closed_form.consolidate(PlaceMap(file).references(), file.model, seed)
-        file.set_projection(fitted.to_bytes())
+        file.set_fitted("projection", fitted.to_bytes())
     out.print(f"fitted to {len(fitted.places)} places: {fitted.validation}")
     out.print(
         "use it with -p place_scoring:=closed_form"

@@ -1,11 +1,12 @@
 """Open a map's SQLite file safely: one writer, a known format, and no change to a file that is refused."""
 
+import copy
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -13,6 +14,8 @@ from displace_ros.errors import MapError
 
 APPLICATION_ID = int.from_bytes(b"DsPl", "big")
 FORMAT_VERSION = 1
+SMALL_BYTES = 300_000_000
+"""A map up to this size is checked whole when it is opened. In a larger one, each part is as it is read."""
 Access = Literal["read", "write", "create"]
 
 
@@ -21,13 +24,29 @@ class Database:
 
     def __init__(self, path: Path | None, access: Access, model: str | None) -> None:
         self.name = str(path or "the map in memory")
-        self._written = False
+        self._written, self._path = False, path and path.expanduser().resolve()
+        self.keeps_changes = path is not None and access != "read"
         with ExitStack() as stack, self.errors():
-            self.sql = (
-                self._open(path.expanduser().resolve(), access, model, stack) if path else _create(":memory:", model)
-            )
+            self.sql = self._open(self._path, access, model, stack) if self._path else _create(":memory:", model)
             self.sql.execute("PRAGMA foreign_keys = ON")
+            if not self._path:
+                stack.callback(self.sql.close)
             self._resources = stack.pop_all()
+
+    @property
+    def is_small(self) -> bool:
+        return self._path is None or self._path.stat().st_size <= SMALL_BYTES
+
+    def for_another_thread(self) -> "Database":
+        """A file gets a second connection, whose commits do not hold this one's reads up. Memory has only one."""
+        other = copy.copy(self)
+        other._resources = ExitStack()
+        if self._path:
+            with self.errors():
+                other.sql = _connect(self._path, "rw" if self.keeps_changes else "ro")
+            other._written = False
+            other._resources.callback(other.sql.close)
+        return other
 
     def _open(self, path: Path, access: Access, model: str | None, stack: ExitStack) -> sqlite3.Connection:
         if access != "create" and not path.exists():
@@ -59,7 +78,7 @@ class Database:
             raise MapError(
                 f"{self.name} has the newer format {version}; upgrade displace_ros, which reads {FORMAT_VERSION}"
             )
-        if (fault := sql.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        if self.is_small and (fault := sql.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise MapError(f"{self.name} is damaged: {fault.splitlines()[-1]}")
         stored = sql.execute("SELECT model FROM map").fetchone()[0]
         if model is not None and stored != model:
@@ -77,6 +96,14 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise MapError(f"{self.name} is damaged, or is not a map: {error}") from error
 
+    def select(self, query: str, *values: object) -> Iterator[Any]:
+        with self.errors():
+            yield from self.sql.execute(query, values)
+
+    def value(self, query: str, *values: object) -> Any:
+        """The first row's first column, or None."""
+        return next(self.select(query, *values), [None])[0]
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self.errors():
@@ -90,7 +117,6 @@ class Database:
 
     def close(self) -> None:
         self._resources.close()
-        self.sql.close()
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
@@ -106,7 +132,7 @@ def _create(name: str, model: str | None) -> sqlite3.Connection:
     )
     sql.executescript(header + Path(__file__).with_name("schema.sql").read_text() + "PRAGMA journal_mode = MEMORY;")
     with sql:
-        sql.execute("INSERT INTO map VALUES (?, 0, NULL)", (model,))
+        sql.execute("INSERT INTO map (model, next_keyframe) VALUES (?, 0)", (model,))
     return sql
 
 

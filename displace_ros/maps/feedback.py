@@ -27,7 +27,7 @@ class Feedback:
         if query_id not in self._awaited:
             return
         del self._awaited[query_id]
-        if loop and loop.match < query_id:
+        if loop:
             self._loops[query_id] = loop
         if query_id not in self._not_due:
             self._counts["late_verdicts"] += 1

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from displace_ros.keyframe import Fix
 from displace_ros.maps.curator import Curator
-from displace_ros.maps.map_file import Reference
+from displace_ros.maps.reference_tables import Reference
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Loop, PoseKind
@@ -31,13 +33,13 @@ class Keeper:
                 del self._held[next(iter(self._held))]
 
     def settle(self, loop: Loop, params: RecognizerParams) -> None:
-        if loop.match not in self._map.keyframes:
+        if loop.match >= loop.query or self._map.file.keyframe(loop.match) is None:
             return
         if params.mode == "mapping":
             self._map.close_loop(loop)
             for id_ in [*self._bridge(loop), loop.query]:
                 self.curator.review(id_, params)
-        elif loop.query in self._held and loop.query > next(reversed(self._map.keyframes)):  # Ids are stored in order.
+        elif loop.query in self._held and loop.query > self._map.file.last_keyframe():  # Ids are stored in order.
             self._update(loop, params, *self._held.pop(loop.query))
 
     def _bridge(self, loop: Loop) -> list[int]:
@@ -45,26 +47,28 @@ class Keeper:
 
         Otherwise each dark visit would leave new places for good, which later look like twins of the old.
         """
-        keyframes, rows = self._map.keyframes, self._map.catalogue.rows
-        end = keyframes[loop.query]
+        file, end = self._map.file, self._map.keyframe(loop.query)
         start, self._last_loop[end.session] = self._last_loop.get(end.session, end), end
         self._matched.add(loop.match)
         steps = end.step - start.step
         # After a side trip the robot is back where it left, not further along.
         if not (1 < steps <= AREA_STEPS and steps / 2 <= abs(end.place - start.place) <= 2 * steps):
             return []
-        older, missed = rows[rows["id"] < start.id][["id", "place"]].copy(), []
-        for view in (keyframes[id_] for id_ in range(start.id + 1, end.id) if id_ in keyframes):
-            if view.session == end.session and view.place == view.spot and view.id not in self._matched and len(older):
+        first, last = sorted((start.place, end.place))
+        rows, _ = self._map.catalogue.find(np.array(file.references_in(range(first - steps, last + steps + 1))))
+        stretch = self._map.catalogue.rows[rows]
+        older, missed = stretch[stretch["id"] < start.id], []
+        for view in file.keyframes_of([end.session], start.id + 1):
+            if view.id < end.id and view.place == view.spot and view.id not in self._matched and len(older):
                 expected = start.place + round((end.place - start.place) * (view.step - start.step) / steps)
                 nearest = older[abs(older["place"] - expected).argmin()]
                 if abs(nearest["place"] - expected) <= steps:
-                    self._map.adopt(view.id, int(nearest["id"]))
+                    self._map.adopt(view, self._map.keyframe(int(nearest["id"])))
                     missed.append(view.id)
         return missed
 
     def _update(self, loop: Loop, params: RecognizerParams, view: View, fix: Fix | None, reference: Reference) -> None:
-        match, pose = self._map.keyframes[loop.match], loop.match_T_query
+        match, pose = self._map.keyframe(loop.match), loop.match_T_query
         if (
             pose is None
             or pose.kind is not PoseKind.METRIC
@@ -75,4 +79,4 @@ class Keeper:
         self._map.add(replace(view, map_T_camera=match.map_T_camera @ pose.matrix), fix, reference)
         self._map.close_loop(loop)
         if view.id in self.curator.review(view.id, params):
-            self._map.forget(view.id)  # It was never a match, so nothing refers to it.
+            self._map.file.delete_keyframe(view.id)  # It was never a match, so nothing refers to it.

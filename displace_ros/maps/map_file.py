@@ -1,21 +1,31 @@
-"""The map's tables, as keyframes and loops."""
+"""The map's tables, as sessions, keyframes and loops."""
 
 import json
-import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from displace_ros.camera import Camera
-from displace_ros.errors import InputError, MapError
+from displace_ros.errors import MapError
 from displace_ros.keyframe import Fix
+from displace_ros.maps.columns import (
+    camera_from,
+    camera_text,
+    mask_from,
+    matrix_blob,
+    matrix_from,
+    pose_columns,
+    pose_from,
+)
 from displace_ros.maps.database import Access, Database
+from displace_ros.maps.reference_tables import IN_LIST, Reference, ReferenceTables, insert_reference
 from displace_ros.results import Loop, Pose, PoseKind
-from displace_ros.retrieve.fixed_region import SIZE
-from displace_ros.view import Payload, View, spot
+from displace_ros.view import View
+
+LATEST_VISITS = 400
+"""The keyframes that `spots_of` looks at, so that the thousandth lap costs no more than the fortieth."""
 
 
 @dataclass(frozen=True)
@@ -25,119 +35,113 @@ class Session:
     name: str
     map_frame: int
     fixed: np.ndarray
+    anchor: str = ""
+    """The TF frame that a survey took its poses from."""
 
 
-@dataclass(frozen=True)
-class Reference:
-    """What is known of a keyframe that can be matched, beside its payload."""
-
-    descriptor: np.ndarray
-    quality: np.ndarray
-    occlusion: int = 0
-    misses: int = 0
-
-
-class MapFile:
+class MapFile(ReferenceTables):
     """Each method that writes is one transaction. `model`, if given, must be the one that described the map."""
 
     def __init__(self, path: Path | None, access: Access = "read", model: str | None = None) -> None:
-        self._db = Database(path, access, model)
-        self.name = self._db.name
+        super().__init__(Database(path, access, model))
+        self._select, self._value, self._writing = self.database.select, self.database.value, self.database.transaction
 
     def close(self) -> None:
-        self._db.close()
-
-    def _select(self, query: str, *values: object) -> Iterator[Any]:
-        with self._db.errors():
-            yield from self._db.sql.execute(query, values)
+        self.database.close()
 
     @property
     def model(self) -> str:
-        return str(next(self._select("SELECT model FROM map"))[0])
+        return str(self._value("SELECT model FROM map"))
 
     @property
     def next_keyframe(self) -> int:
-        return int(next(self._select("SELECT next_keyframe FROM map"))[0])
-
-    @property
-    def projection(self) -> bytes | None:
-        """The closed form, as safetensors."""
-        return cast("bytes | None", next(self._select("SELECT projection FROM map"))[0])
+        return int(self._value("SELECT next_keyframe FROM map"))
 
     @property
     def used_bytes(self) -> int:
-        pages, free, size = (
-            next(self._select(f"PRAGMA {name}"))[0] for name in ("page_count", "freelist_count", "page_size")
-        )
+        pages, free, size = (self._value(f"PRAGMA {name}") for name in ("page_count", "freelist_count", "page_size"))
         return int((pages - free) * size)
+
+    def fitted(self, name: str) -> bytes | None:
+        """The closed form's `projection` or the gate's `words`, as safetensors."""
+        return cast("bytes | None", self._value("SELECT data FROM fitted WHERE name = ?", name))
 
     def names(self) -> dict[int, str]:
         """Of supplied places, by their first keyframe."""
-        return dict(self._select("SELECT id, place_name FROM keyframes WHERE place_name IS NOT NULL"))
+        return dict(sorted(self._select("SELECT id, place_name FROM keyframes WHERE place_name IS NOT NULL")))
 
     def count_keyframes(self, session: int) -> int:
-        return int(next(self._select("SELECT count(*) FROM keyframes WHERE session = ?", session))[0])
+        return int(self._value("SELECT count(*) FROM keyframes WHERE session = ?", session))
+
+    def last_keyframe(self) -> int:
+        return int(self._value("SELECT ifnull(max(id), -1) FROM keyframes"))
+
+    def last_posed(self, session: int) -> int | None:
+        query = "SELECT max(id) FROM keyframes INDEXED BY keyframes_posed WHERE session = ? AND map_position NOT NULL"
+        return cast("int | None", self._value(query, session))
 
     def sessions(self) -> dict[int, Session]:
-        rows = self._select("SELECT id, source, name, map_frame, fixed FROM sessions ORDER BY id")
-        return {row[0]: Session(row[0], row[1], row[2], row[3], _mask(row[4])) for row in rows}
+        rows = self._select("SELECT id, source, name, map_frame, fixed, anchor FROM sessions ORDER BY id")
+        return {row[0]: Session(row[0], row[1], row[2], row[3], mask_from(row[4]), row[5]) for row in rows}
 
-    def keyframes(self) -> Iterator[tuple[View, Fix | None]]:
-        """Every keyframe in the order of its id, without its payload."""
+    def keyframes(self, since: int = 0) -> Iterator[tuple[View, Fix | None]]:
+        """Every keyframe from that id on, in order, without its payload."""
+        return self._keyframes("k.id >= ?", since)
+
+    def keyframe(self, id_: int) -> View | None:
+        return next((view for view, _ in self._keyframes("k.id = ?", id_)), None) if abs(id_) < 2**63 else None
+
+    def keyframes_of(self, sessions: Collection[int], since: int = 0) -> list[View]:
+        return [view for view, _ in self._keyframes(f"session {IN_LIST} AND k.id >= ?", _list(sessions), since)]
+
+    def sessions_of(self, ids: Collection[int]) -> list[int]:
+        return self._column(f"SELECT DISTINCT session FROM keyframes WHERE id {IN_LIST}", _list(ids))
+
+    def _keyframes(self, condition: str, *values: object) -> Iterator[tuple[View, Fix | None]]:
         rows = self._select(
-            """SELECT k.id, k.session, k.step, first.session, first.step, k.stamp_ns, source, k.frame_id, k.host_id,
-                      k.camera, k.odom_T_camera, k.travelled_m, k.map_T_camera, map_frame, k.fix
-               FROM places JOIN keyframes k ON k.id = keyframe JOIN keyframes first ON first.id = first_keyframe
-               JOIN sessions ON sessions.id = k.session ORDER BY k.id"""
+            f"""SELECT k.id, session, step, place, stamp_ns, source, frame_id, host_id, camera, odom_position,
+                       odom_rotation, travelled_m, map_position, map_rotation, map_frame, fix
+                FROM keyframes k JOIN sessions s ON s.id = session WHERE {condition} ORDER BY k.id""",
+            *values,
         )
-        for id_, session, step, first, at, stamp, source, frame_id, host, camera, odom, path, pose, frame, fix in rows:
+        for row in rows:
             try:
-                intrinsics = Camera(**json.loads(camera, object_hook=_with_tuples)) if camera else None
-                view = View(id_, session, step, spot(first, at), stamp, source, frame_id, host, intrinsics,
-                            _matrix(odom, 4), path, _matrix(pose, 4), frame)  # fmt: skip
-                position = Fix(**json.loads(fix)) if fix else None
+                poses = pose_from(*row[9:11]), row[11], pose_from(*row[12:14]), row[14]
+                view = View(*row[:8], camera_from(row[8]), *poses)  # type: ignore[call-arg]
+                fix = Fix(*np.frombuffer(row[15], "<f8").tolist()) if row[15] else None
             except (ValueError, TypeError) as error:
-                raise MapError(f"{self.name} is damaged: keyframe {id_} cannot be read") from error
-            yield view, position
+                raise MapError(f"{self.name} is damaged: keyframe {row[0]} cannot be read") from error
+            yield view, fix
 
-    def reference_ids(self) -> list[int]:
-        return [id_ for (id_,) in self._select("SELECT keyframe FROM refs ORDER BY keyframe")]
+    def spots_of(self, first_place: int, last_place: int) -> list[int]:
+        """Where keyframes that have one of these places were taken."""
+        query = "SELECT spot FROM keyframes WHERE place BETWEEN ? AND ? ORDER BY id DESC LIMIT ?"
+        return self._column(query, first_place, last_place, LATEST_VISITS)
 
-    def reference(self, id_: int) -> tuple[Reference, Payload]:
-        crc32, misses, occlusion, rows, columns, *blobs = self._one_reference(
-            "crc32, misses, occlusion, token_rows, token_columns, "
-            "quality, descriptor, tokens, jpeg, depth_png, landmarks",
-            id_,
-        )
-        if _crc32(blobs) != crc32:
-            raise MapError(f"{self.name} is damaged: keyframe {id_} fails its checksum")
-        quality, descriptor, tokens, jpeg, depth_png, landmarks = blobs
-        reference = Reference(np.frombuffer(descriptor, "<f2"), np.frombuffer(quality, "<f4"), occlusion, misses)
-        return reference, Payload(
-            jpeg, _tokens(rows, columns, tokens), depth_png, np.frombuffer(landmarks, "<f4").reshape(-1, 3)
-        )
+    def places_at(self, spots: Collection[int]) -> list[int]:
+        return self._column(f"SELECT DISTINCT place FROM keyframes WHERE spot {IN_LIST}", _list(spots))
 
-    def tokens(self, id_: int) -> np.ndarray:
-        return _tokens(*self._one_reference("token_rows, token_columns, tokens", id_))
+    def references_in(self, places: Collection[int]) -> list[int]:
+        query = f"SELECT id FROM keyframes JOIN refs ON keyframe = id WHERE place {IN_LIST} ORDER BY id"
+        return self._column(query, _list(places))
 
-    def _one_reference(self, columns: str, id_: int) -> Any:
-        row = next(self._select(f"SELECT {columns} FROM refs WHERE keyframe = ?", id_), None)
-        if row is None:
-            raise MapError(f"keyframe {id_} has been removed from {self.name}; open the map again")
-        return row
+    def _column(self, query: str, *values: object) -> list[int]:
+        return [value for (value,) in self._select(query, *values)]
 
-    def loops(self) -> Iterator[Loop]:
-        rows = self._select("SELECT * FROM loops ORDER BY query")
+    def loops(self, since: int = 0) -> Iterator[Loop]:
+        """Those of the queries from that id on."""
+        rows = self._select("SELECT * FROM loops WHERE query >= ? ORDER BY query", since)
         for query, match, score, inliers, kind, matrix, covariance, pose_inliers in rows:
-            pose = kind and Pose(_square(matrix, 4), _square(covariance, 6), PoseKind(kind), pose_inliers)
+            pose = kind and Pose(matrix_from(matrix), matrix_from(covariance, 6), PoseKind(kind), pose_inliers)
             yield Loop(query, match, score, inliers, pose)
 
-    def add_session(self, source: str, name: str, map_frame: int | None = None) -> Session:
+    def add_session(self, source: str, name: str, map_frame: int | None = None, anchor: str = "") -> Session:
         """With no `map_frame`, the session has an origin of its own."""
-        with self._db.transaction() as sql:
-            id_ = sql.execute("INSERT INTO sessions VALUES (NULL, ?, ?, 0, NULL)", (source, name)).lastrowid or 0
+        with self._writing() as sql:
+            row = source, name, anchor
+            id_ = sql.execute("INSERT INTO sessions VALUES (NULL, ?, ?, 0, ?, NULL)", row).lastrowid or 0
             sql.execute("UPDATE sessions SET map_frame = ? WHERE id = ?", (map_frame or id_, id_))
-        return Session(id_, source, name, map_frame or id_, _mask(None))
+        return Session(id_, source, name, map_frame or id_, mask_from(None), anchor)
 
     def add_keyframe(
         self,
@@ -148,124 +152,72 @@ class MapFile:
         place_name: str | None = None,
     ) -> None:
         """With a reference, the keyframe's payload is kept, and it can be matched."""
-        row = (view.id, view.session, view.step, view.stamp_ns, view.frame_id, view.host_id, _json(view.camera),
-               _blob(view.odom_T_camera), view.travelled_m, _blob(view.map_T_camera), _json(fix),
-               place_of, place_name)  # fmt: skip
-        with self._db.transaction() as sql:
-            sql.execute("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        positions, rotations = zip(pose_columns(view.odom_T_camera), pose_columns(view.map_T_camera), strict=True)
+        row = (view.id, view.session, view.step, view.place, view.travelled_m, *positions,
+               matrix_blob(np.array(astuple(fix))) if fix else None, *rotations, view.stamp_ns, view.frame_id,
+               view.host_id, camera_text(view.camera), place_of, place_name)  # fmt: skip
+        with self._writing() as sql:
+            sql.execute(f"INSERT INTO keyframes VALUES ({', '.join('?' * len(row))})", row)
             sql.execute("UPDATE map SET next_keyframe = max(next_keyframe, ?)", (view.id + 1,))
             if reference:
-                payload = view.content
-                small = reference.quality.astype("<f4").tobytes(), reference.descriptor.astype("<f2").tobytes()
-                large = (
-                    payload.tokens.tobytes(),
-                    payload.jpeg,
-                    payload.depth_png,
-                    payload.landmarks.astype("<f4").tobytes(),
-                )
-                values = (
-                    view.id,
-                    _crc32([*small, *large]),
-                    0,
-                    reference.occlusion,
-                    *small,
-                    *payload.tokens.shape[:2],
-                    *large,
-                )
-                sql.execute("INSERT INTO refs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
-                sql.execute(
-                    "UPDATE sessions SET fixed = ? WHERE id = ?", (np.packbits(view.fixed).tobytes(), view.session)
-                )
-
-    def delete_reference(self, id_: int) -> None:
-        """Its keyframe stays, so its id, stamp and pose can still be looked up."""
-        with self._db.transaction() as sql:
-            if id_ >= 2**63 or not sql.execute("DELETE FROM refs WHERE keyframe = ?", (id_,)).rowcount:
-                raise InputError(f"{self.name} has no reference {id_}")
+                insert_reference(sql, view.id, reference, view.content)
+                fixed = np.packbits(view.fixed).tobytes()
+                sql.execute("UPDATE sessions SET fixed = ? WHERE id = ?", (fixed, view.session))
 
     def delete_keyframe(self, id_: int) -> None:
-        with self._db.transaction() as sql:
+        with self._writing() as sql:
             sql.execute("DELETE FROM keyframes WHERE id = ?", (id_,))
 
-    def set_place_of(self, id_: int, other: int) -> None:
-        with self._db.transaction() as sql:
-            sql.execute("UPDATE keyframes SET place_of = ? WHERE id = ?", (other, id_))
+    def set_place_of(self, id_: int, other: View) -> None:
+        with self._writing() as sql:
+            sql.execute("UPDATE keyframes SET place_of = ?, place = ? WHERE id = ?", (other.id, other.place, id_))
 
-    def set_misses(self, misses: dict[int, int]) -> None:
-        with self._db.transaction() as sql:
-            sql.executemany("UPDATE refs SET misses = ?2 WHERE keyframe = ?1", misses.items())
-
-    def set_projection(self, projection: bytes) -> None:
-        with self._db.transaction() as sql:
-            sql.execute("UPDATE map SET projection = ?", (projection,))
+    def set_fitted(self, name: str, data: bytes) -> None:
+        with self._writing() as sql:
+            sql.execute("REPLACE INTO fitted VALUES (?, ?)", (name, data))
 
     def reserve_ids_below(self, next_keyframe: int) -> None:
-        with self._db.transaction() as sql:
+        with self._writing() as sql:
             sql.execute("UPDATE map SET next_keyframe = ? WHERE next_keyframe < ?", (next_keyframe, next_keyframe))
 
-    def add_loop(self, loop: Loop) -> None:
-        pose = loop.match_T_query
-        posed = (pose.kind.value, _blob(pose.matrix), _blob(pose.covariance), pose.inliers) if pose else (None,) * 4
-        with self._db.transaction() as sql:
+    def add_loop(self, loop: Loop, place: int) -> None:
+        """The query gets that place."""
+        posed: tuple[object, ...] = (None,) * 4
+        if pose := loop.match_T_query:
+            posed = pose.kind.value, matrix_blob(pose.matrix), matrix_blob(pose.covariance), pose.inliers
+        with self._writing() as sql:
             row = loop.query, loop.match, loop.score, loop.inliers, *posed
             sql.execute("INSERT INTO loops VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+            sql.execute("UPDATE keyframes SET place = ? WHERE id = ?", (place, loop.query))
 
     def move(self, views: Iterable[View], sessions: Iterable[Session] = ()) -> None:
         """Store new map poses, and the frames that they are now in."""
-        with self._db.transaction() as sql:
-            sql.executemany(
-                "UPDATE keyframes SET map_T_camera = ? WHERE id = ?", [(_blob(v.map_T_camera), v.id) for v in views]
-            )
+        with self._writing() as sql:
+            poses = [(*pose_columns(view.map_T_camera), view.id) for view in views]
+            sql.executemany("UPDATE keyframes SET map_position = ?, map_rotation = ? WHERE id = ?", poses)
             sql.executemany("UPDATE sessions SET map_frame = ? WHERE id = ?", [(s.map_frame, s.id) for s in sessions])
 
     def remove_session(self, id_: int) -> None:
         """Remove a session with its keyframes and their loops. Its ids are never used again."""
         if id_ not in (sessions := self.sessions()):
             raise MapError(f"{self.name} has no session {id_}; it has {', '.join(map(str, sessions)) or 'none'}")
-        with self._db.transaction() as sql:
+        with self._writing() as sql:
             sql.execute("DELETE FROM sessions WHERE id = ?", (id_,))
-        with self._db.errors():
-            self._db.sql.execute("VACUUM")
+            sql.execute("UPDATE keyframes AS k SET place = p.place FROM places p WHERE keyframe = id AND k.place != p.place")
+        with self.database.errors():
+            self.database.sql.execute("VACUUM")
 
     def check(self) -> None:
         """Read everything, and raise a MapError at the first fault."""
         if fault := next(self._select("PRAGMA foreign_key_check"), None):
             raise MapError(f"{self.name} is damaged: row {fault[1]} of {fault[0]} refers to nothing")
-        if (fault := next(self._select("PRAGMA integrity_check(1)"))[0]) != "ok":
+        if (fault := self._value("PRAGMA integrity_check(1)")) != "ok":
             raise MapError(f"{self.name} is damaged: {fault.splitlines()[-1]}")
-        list(self.keyframes())
-        list(self.loops())
-        for id_ in self.reference_ids():
-            self.reference(id_)
+        for rows in (self.keyframes(), self.loops()):
+            for _ in rows:
+                pass
+        self.check_references()
 
 
-def _crc32(blobs: Iterable[bytes]) -> int:
-    return zlib.crc32(b"".join(blobs))
-
-
-def _json(value: Camera | Fix | None) -> str | None:
-    return None if value is None else json.dumps(asdict(value))
-
-
-def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-
-
-def _blob(matrix: np.ndarray | None) -> bytes | None:
-    return None if matrix is None else matrix.astype("<f8").tobytes()
-
-
-def _square(blob: bytes, size: int) -> np.ndarray:
-    return np.frombuffer(blob, "<f8").reshape(size, size)
-
-
-def _matrix(blob: bytes | None, size: int) -> np.ndarray | None:
-    return None if blob is None else _square(blob, size)
-
-
-def _tokens(rows: int, columns: int, blob: bytes) -> np.ndarray:
-    return np.frombuffer(blob, np.int8).reshape(rows, columns, -1)
-
-
-def _mask(blob: bytes | None) -> np.ndarray:
-    return np.unpackbits(np.frombuffer(blob or b"\0", np.uint8), count=SIZE[0] * SIZE[1]).reshape(SIZE[::-1]) > 0
+def _list(numbers: Collection[int]) -> str:
+    return json.dumps(list(numbers))

@@ -3,6 +3,8 @@
 import faiss
 import numpy as np
 
+_HALF = faiss.ScalarQuantizer.QT_fp16
+
 
 class Index:
     """An exact inner-product index. Rows are numbered in the order in which they were added."""
@@ -10,11 +12,20 @@ class Index:
     def __init__(self) -> None:
         self._faiss: faiss.IndexScalarQuantizer | None = None
 
-    def add(self, descriptor: np.ndarray) -> None:
+    def add(self, descriptors: np.ndarray) -> None:
+        """One, or one a row."""
+        rows = np.atleast_2d(np.ascontiguousarray(descriptors, np.float16))
         if self._faiss is None:
-            half = faiss.ScalarQuantizer.QT_fp16
-            self._faiss = faiss.IndexScalarQuantizer(len(descriptor), half, faiss.METRIC_INNER_PRODUCT)
-        self._faiss.add_sa_codes(np.ascontiguousarray(descriptor, np.float16).view(np.uint8)[None])
+            self._faiss = faiss.IndexScalarQuantizer(rows.shape[1], _HALF, faiss.METRIC_INNER_PRODUCT)
+        self._faiss.add_sa_codes(rows.view(np.uint8))
+
+    def similarities(self, descriptor: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """To these rows, which ascend, or to all."""
+        if self._faiss is None:
+            return np.zeros(0, np.float32)
+        chosen = None if rows is None else faiss.SearchParameters(sel=faiss.IDSelectorBatch(rows))
+        _, similarities, found = self._faiss.range_search(descriptor.astype(np.float32)[None], -np.inf, params=chosen)
+        return np.asarray(similarities[np.argsort(found, kind="stable")])
 
     def search(self, descriptor: np.ndarray, among: np.ndarray, count: int) -> dict[int, float]:
         """Return row -> similarity, best first. Rows where `among` is false are never compared."""
@@ -31,5 +42,9 @@ class Index:
         assert self._faiss is not None
         self._faiss.remove_ids(faiss.IDSelectorRange(row, row + 1))
 
-    def descriptors(self, rows: np.ndarray) -> np.ndarray:
-        return np.empty((0, 0), np.float32) if self._faiss is None else np.asarray(self._faiss.reconstruct_batch(rows))
+
+def as_float32(descriptors: np.ndarray) -> np.ndarray:
+    """From float16, several times as fast as NumPy."""
+    if not descriptors.size:
+        return descriptors.astype(np.float32)
+    return np.asarray(faiss.ScalarQuantizer(descriptors.shape[1], _HALF).decode(descriptors.view(np.uint8)))

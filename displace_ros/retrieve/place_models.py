@@ -97,17 +97,12 @@ class Validation:
 class Mean:
     """A place is the mean of its references. The other models first project them."""
 
-    rescores = False
-
     def __init__(self, tensors: dict[str, np.ndarray] | None = None) -> None:
         self.tensors = tensors or {}
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
         return descriptors
 
-    def rescore(self, query: np.ndarray, places: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        """Score places, each given as its embedded references and their side inputs."""
-        return np.array([unit(embedded.mean(axis=0)) @ query for embedded, _ in places])
 
 
 class ClosedForm(Mean):
@@ -116,12 +111,11 @@ class ClosedForm(Mean):
 
 
 class Learned(Mean):
-    rescores = True
-
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
         return np.asarray(head(self.tensors, descriptors))
 
     def rescore(self, query: np.ndarray, places: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """Score places, each given as its embedded references and their side inputs."""
         r, side = map(np.concatenate, zip(*places, strict=True))
         members = np.repeat(np.eye(len(places), dtype=np.float32), [len(place[0]) for place in places], axis=1)
         return np.asarray(place_scores(query, r, reference_weights(self.tensors, query, r, side, np), members))

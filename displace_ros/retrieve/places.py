@@ -3,7 +3,7 @@
 import numpy as np
 
 from displace_ros.retrieve.index import Index
-from displace_ros.retrieve.place_models import Mean, References, unit
+from displace_ros.retrieve.place_models import Learned, Mean, References, unit
 
 RERANKED = 50
 
@@ -11,6 +11,7 @@ RERANKED = 50
 class Places:
     def __init__(self, model: Mean, references: References | None = None) -> None:
         self._model, self._index = model, Index()
+        self._rescore = model.rescore if isinstance(model, Learned) else None
         self._order: list[int] = []
         self._members: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         if references:
@@ -31,7 +32,7 @@ class Places:
         embedded = self._model.embed(references.descriptors)
         self._index.add(unit(embedded.mean(axis=0)))
         self._order.append(place)
-        kept = np.s_[: len(embedded) if self._model.rescores else 0]
+        kept = np.s_[: len(embedded) if self._rescore else 0]
         self._members[place] = embedded[kept].copy(), references.side_inputs[kept]
 
     def search(self, descriptor: np.ndarray, among: np.ndarray | None, count: int) -> list[int]:
@@ -40,9 +41,9 @@ class Places:
         allowed = np.ones(len(self._order), bool) if among is None else np.isin(self._order, among)
         found = [
             self._order[row]
-            for row in self._index.search(query, allowed, max(count, RERANKED) if self._model.rescores else count)
+            for row in self._index.search(query, allowed, max(count, RERANKED) if self._rescore else count)
         ]
-        if found and self._model.rescores:
-            scores = self._model.rescore(query, [self._members[place] for place in found])
+        if found and self._rescore:
+            scores = self._rescore(query, [self._members[place] for place in found])
             found = [found[index] for index in np.argsort(-scores, kind="stable")]
         return found[:count]

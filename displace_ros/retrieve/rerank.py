@@ -1,6 +1,5 @@
 """Compare two pictures patch by patch."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +7,6 @@ import cv2
 import numpy as np
 
 from displace_ros.retrieve.fixed_region import mask_at
-from displace_ros.view import View
 
 LAYOUT_TOLERANCE = 2.0
 """In patches. Loose, because parallax bends the layout."""
@@ -76,16 +74,3 @@ def match_patches(query: Patches, match: Patches) -> PatchMatch:
         )[1]
         agree = inliers.ravel() > 0
     return PatchMatch(float(similarity[rows, columns][agree].sum()), here[agree], there[agree])
-
-
-class Reranker:
-    """Matches a query with the map's references."""
-
-    def __init__(self) -> None:
-        self._last: tuple[View, Patches] | None = None
-
-    def match(self, query: View, id_: int, fixed: np.ndarray, tokens_of: Callable[[int], np.ndarray]) -> PatchMatch:
-        """`fixed` is the fixed region of the reference `id_`."""
-        if self._last is None or self._last[0] is not query:
-            self._last = query, Patches.of(query.content.tokens, query.fixed)
-        return match_patches(self._last[1], Patches.of(tokens_of(id_), fixed))

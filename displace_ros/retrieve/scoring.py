@@ -31,7 +31,7 @@ def choose_scoring(place_map: PlaceMap, params: RecognizerParams) -> None:
 
 
 def _closed_form(place_map: PlaceMap) -> Fitted | None:
-    data = place_map.file.projection
+    data = place_map.file.fitted("projection")
     return Fitted.from_bytes(data, f"the projection in {place_map.file.name}") if data else None
 
 

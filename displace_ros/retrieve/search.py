@@ -1,51 +1,67 @@
 """One query's search: shortlist, rerank, and weigh the best against the rest of the map."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from displace_ros.describe.describer import Description
+from displace_ros.keyframe import Fix
 from displace_ros.maps.place_map import PlaceMap
+from displace_ros.params import RecognizerParams
 from displace_ros.results import MIN_STANDING_ON_TRACK, UNRIVALLED, Candidate, Purpose
-from displace_ros.retrieve.rerank import PatchMatch, Reranker
+from displace_ros.retrieve import catalogue
+from displace_ros.retrieve.area import Area
+from displace_ros.retrieve.ranking import Ranking
+from displace_ros.retrieve.rerank import PatchMatch
+from displace_ros.retrieve.reranker import Matcher
 from displace_ros.view import AREA_STEPS, View
 
 MAX_CANDIDATES = 3
 MAX_NEIGHBOURS = 3
 RIVALS, MIN_BACKGROUND = 4, 12
-FOLLOW_STEPS = 4
 MIN_PATCH_SCORE = 8.0
 FOLLOWED_APPEAL = 1.2
 REVISIT_APPEAL = 0.6
 """A loop to a place's first visit cancels the most drift, so a later one must match clearly better."""
 
 
+@dataclass(frozen=True)
+class Scope:
+    """A query, and what is known of where it may be."""
+
+    query: View
+    purpose: Purpose
+    params: RecognizerParams
+    older: Callable[[np.ndarray], np.ndarray]
+    """Which of the catalogue's rows lie before the query's recent past."""
+    fix: Fix | None = None
+    followed: Area | None = None
+
+
 class Search:
-    """The masks are the references that the recent past, odometry and the satellite fix each leave in play."""
+    """The masks are the ranking's rows that the recent past, odometry and the satellite fix each leave in play."""
 
-    def __init__(
-        self,
-        place_map: PlaceMap,
-        reranker: Reranker,
-        query: View,
-        seen: Description,
-        older: np.ndarray,
-        reachable: np.ndarray,
-        near: np.ndarray,
-    ) -> None:
-        self._map, self._catalogue, self._rows = place_map, place_map.catalogue, place_map.catalogue.rows
-        self._query, self._descriptor = query, seen.descriptor
-        self._reranker = reranker
-        self._older, self._reachable, self._near = older, reachable, near
-        self._allowed = older & reachable & near
-        self._followed: set[int] = set()
+    def __init__(self, place_map: PlaceMap, ranking: Ranking, scope: Scope, matcher: Matcher) -> None:
+        self._map, self._ranking, self._scope, self._matcher = place_map, ranking, scope, matcher
+        self._rows, self._query, self._nearest = ranking.rows, scope.query, ranking.nearest
+        self._older, self._near = scope.older(self._rows), catalogue.near(self._rows, scope.fix)
+        self._reachable = catalogue.reachable(self._rows, scope.query, scope.params)
+        self.allowed = self._older & self._reachable & self._near
         self._matches: dict[int, PatchMatch] = {}
+        self._areas: dict[int, np.ndarray] = {}
+        around = self.allowed & (scope.followed.holds(self._rows) if scope.followed else False)
+        self._followed = {*self._nearest(around, scope.params.shortlist_size)}
 
-    def candidates(self, size: int, follow: View | None) -> tuple[Candidate, ...]:
+    def followed(self, min_score: float) -> tuple[Candidate, PatchMatch] | None:
+        """The followed area's best keyframe, if it scores that much."""
+        rows = [row for row in sorted(self._followed) if self._match(row).score >= min_score]
+        row = max(rows, key=self._appeal, default=None)
+        return None if row is None or not self._has_left(row) else (self._candidate(row, {}), self._match(row))
+
+    def candidates(self, descriptor: np.ndarray) -> tuple[Candidate, ...]:
         """The best keyframe of the two likeliest areas; then the backbone's best, the followed area's, or a third."""
-        self._followed = self._around(follow, size)
         backbone = self._backbone()
-        for row in self._shortlist(size, backbone) | self._followed:
+        for row in self._shortlist(descriptor, backbone) | self._followed:
             self._match(row)
         found: dict[int, Candidate] = {}
         taken = np.zeros(len(self._rows), bool)
@@ -56,7 +72,7 @@ class Search:
                 row, backbone = owed, np.zeros_like(backbone)
             elif left:
                 seated = [row for row in left if row in self._followed and last_seat] or left
-                area = self._catalogue.area(max(seated, key=lambda row: self._match(row).score))
+                area = self._area(max(seated, key=lambda row: self._match(row).score))
                 row = max(self._matched(area & ~taken), key=self._appeal)
                 taken |= area
             else:
@@ -77,7 +93,7 @@ class Search:
 
         Dark pictures all look alike to each other, and would crowd out a clear one that settles the matter.
         """
-        first = self._allowed & (self._rows["place"] == self._rows["spot"])
+        first = self.allowed & (self._rows["place"] == self._rows["spot"])
         return np.asarray(
             first & (self._rows["session"] == np.bincount(self._rows["session"][first], minlength=1).argmax())
         )
@@ -85,10 +101,10 @@ class Search:
     def _owed(self, backbone: np.ndarray, found: dict[int, Candidate]) -> int | None:
         """The backbone's best keyframe, unless one beside it is a candidate already."""
         best = max(self._matched(backbone), key=self._appeal, default=None)
-        return None if best is None or (backbone & self._catalogue.area(best))[list(found)].any() else best
+        return None if best is None or (backbone & self._area(best))[list(found)].any() else best
 
     def _candidate(self, row: int, found: dict[int, Candidate]) -> Candidate:
-        match, area, session = self._match(row), self._catalogue.area(row), self._rows["session"]
+        match, area, session = self._match(row), self._area(row), self._rows["session"]
         # One that an earlier candidate beats by far needs no rivals of its own.
         beaten_by = [
             earlier.patch_score
@@ -106,19 +122,14 @@ class Search:
         revisit = REVISIT_APPEAL if self._rows["place"][row] != self._rows["spot"][row] else 1
         return self._match(row).nearness * revisit * (FOLLOWED_APPEAL if row in self._followed else 1)
 
-    def _shortlist(self, size: int, backbone: np.ndarray) -> set[int]:
+    def _shortlist(self, descriptor: np.ndarray, backbone: np.ndarray) -> set[int]:
         # Keyframes in the query's own light look the most like it, so each group is searched on its own.
-        own = self._allowed & ~backbone & (self._rows["session"] == self._query.session)
-        groups = (backbone, size), (own, (size + 1) // 2), (self._allowed & ~backbone & ~own, size)
-        rows = {row for among, count in groups for row in self._map.retrieve(self._descriptor, among, count)}
+        own = self.allowed & ~backbone & (self._rows["session"] == self._query.session)
+        size = self._scope.params.shortlist_size
+        groups = (backbone, size), (own, (size + 1) // 2), (self.allowed & ~backbone & ~own, size)
+        rows = {row for among, count in groups for row in self._map.retrieve(self._ranking, descriptor, among, count)}
         # One that odometry rules out goes along, so that the user sees it refused.
         return rows | {*self._nearest(self._older & ~self._reachable & self._near, 1)}
-
-    def _around(self, follow: View | None, size: int) -> set[int]:
-        if follow is None:
-            return set()
-        around = self._catalogue.area(self._catalogue.row_of(follow.id), FOLLOW_STEPS)
-        return {*self._nearest(around & self._allowed, size)}
 
     def _has_left(self, row: int) -> bool:
         """False if the camera has only kept in sight what this keyframe shows, as down a straight street."""
@@ -126,7 +137,7 @@ class Search:
             return True
         since = (self._rows["session"] == self._query.session) & (np.arange(len(self._rows)) >= row)
         alike = self._nearest(since, int(since.sum()))
-        return list(alike).index(row) <= 1 + len(alike) / 4
+        return alike.index(row) <= 1 + len(alike) / 4
 
     def _background(self, row: int, area: np.ndarray) -> float:
         """The score of the best other places of the same session, which were seen in the same light."""
@@ -141,31 +152,33 @@ class Search:
             scores.append(score if possible else min(score, self._match(row).score / UNRIVALLED))
         return max(scores)
 
-    def _spread_out(self, ranked: dict[int, float]) -> list[int]:
+    def _spread_out(self, ranked: list[int]) -> list[int]:
         rows: list[int] = []
         for row in ranked:
             if len(rows) < RIVALS and (abs(self._rows["place"][rows] - self._rows["place"][row]) > 1).all():
                 rows.append(row)
         return rows
 
-    def with_neighbours(self, candidate: Candidate, purpose: Purpose) -> Candidate:
+    def with_neighbours(self, candidate: Candidate) -> Candidate:
         """Attach the posed keyframes around a candidate that see the most of what the query sees.
 
         They give scale where there is no depth, and second opinions on a pose in the map.
         """
-        needless = purpose is Purpose.MAPPING and candidate.view.content.depth_png
+        needless = self._scope.purpose is Purpose.MAPPING and candidate.view.content.depth_png
         if needless or self._query.camera is None or candidate.standing < MIN_STANDING_ON_TRACK:
             return candidate
-        row = self._catalogue.row_of(candidate.view.id)
-        around = self._older & self._catalogue.area(row) & (self._rows["session"] == candidate.view.session)
-        distances_m = self._catalogue.distances_m(row)
+        row = catalogue.row_of(self._rows, candidate.view.id)
+        around = self._older & self._area(row) & (self._rows["session"] == candidate.view.session)
+        distances_m = catalogue.distances_m(self._rows, self._rows[row])
         around &= distances_m >= 0 if candidate.view.content.depth_png else distances_m > 0.1
         around[row] = False
         ranked = sorted(self._nearest(around, 2 * MAX_NEIGHBOURS), key=lambda other: -self._match(other).score)
         return replace(candidate, neighbours=tuple(map(self._view, ranked[:MAX_NEIGHBOURS])))
 
-    def _nearest(self, among: np.ndarray, count: int) -> dict[int, float]:
-        return self._map.index.search(self._descriptor, among, count)
+    def _area(self, row: int) -> np.ndarray:
+        if row not in self._areas:
+            self._areas[row] = Area.around(self._rows[row], self._map.file).holds(self._rows)
+        return self._areas[row]
 
     def _view(self, row: int) -> View:
         return self._map.view(int(self._rows["id"][row]))
@@ -173,5 +186,5 @@ class Search:
     def _match(self, row: int) -> PatchMatch:
         if row not in self._matches:
             id_, fixed = int(self._rows["id"][row]), self._map.fixed(int(self._rows["session"][row]))
-            self._matches[row] = self._reranker.match(self._query, id_, fixed, self._map.file.tokens)
+            self._matches[row] = self._matcher(id_, fixed)
         return self._matches[row]

@@ -1,5 +1,9 @@
 """What the recognizer remembers of one camera in one session."""
 
+from array import array
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +11,10 @@ import numpy as np
 from displace_ros.describe.describer import Description
 from displace_ros.geometry import distance_m, inverse
 from displace_ros.inputs.thumbnail import STILL_SHIFT, RecentScenes, Thumbnail
+from displace_ros.maps.feedback import LAG
+from displace_ros.params import RecognizerParams
 from displace_ros.results import Candidate
-from displace_ros.retrieve.fixed_region import SIZE, FixedRegion, mask_at
+from displace_ros.retrieve.fixed_region import MIN_STEPS, SIZE, FixedRegion, mask_at
 from displace_ros.retrieve.place_models import unit
 from displace_ros.view import AREA_STEPS, View, spot
 
@@ -29,23 +35,37 @@ class Source:
         self._step_tokens: np.ndarray | None = None
         self._average: np.ndarray | None = None
         self._odom_T_last: np.ndarray | None = None
-        self._ids: list[int] = []
+        self._ids, self._latest_ns, self._paths_m = array("q"), array("q"), array("d")
+        self._confirmed = -1
+        self._glanced: deque[int] = deque(maxlen=2)
 
     @property
     def fixed(self) -> np.ndarray:
         return np.asarray(self._region.mask | self._user_mask)
 
-    def drive(self, odom_T_camera: np.ndarray | None) -> None:
+    @property
+    def on_track(self) -> bool:
+        """Whether one of its last two verdicts was a loop, and it has had time to learn its fixed region."""
+        return self.step >= MIN_STEPS and self._confirmed in self._ids[-LAG - 2 :]
+
+    def confirm(self, id_: int) -> None:
+        """Hear of a loop, which may be another source's."""
+        if id_ in self._ids[-LAG - 2 :]:
+            self._confirmed = id_
+
+    def drive(self, id_: int, stamp_ns: int, odom_T_camera: np.ndarray | None) -> None:
+        """Count a keyframe."""
         if odom_T_camera is not None:
             if self._odom_T_last is not None:
                 self.travelled_m += distance_m(inverse(self._odom_T_last) @ odom_T_camera)
             self._odom_T_last = odom_T_camera
+        self._ids.append(id_)
+        self._latest_ns.append(max([stamp_ns, *self._latest_ns[-1:]]))
+        self._paths_m.append(self.travelled_m)
 
     def look(self, thumbnail: Thumbnail, tokens: np.ndarray) -> bool:
         """Take in a picture, and return whether the camera has moved."""
-        earlier_step = self._scenes.find(thumbnail, STILL_SHIFT)
-        if earlier_step is not None:
-            self.step = earlier_step  # Whoever crossed the picture since did not move the camera.
+        if self._is_at_rest(thumbnail):
             return False
         if self._scene_has_changed(tokens):
             self.step += 1
@@ -53,6 +73,22 @@ class Source:
             self._region.learn(thumbnail, tokens)
         self._scenes.add(thumbnail, self.step)
         return True
+
+    def glance(self, thumbnail: Thumbnail, place: int) -> bool:
+        """The same with no tokens, at a known place. The visit that it follows has counted the steps."""
+        if self._is_at_rest(thumbnail):
+            return False
+        if self.follow is None or place not in (self.follow.place, *self._glanced):
+            self.step += 1
+            self._glanced.append(place)
+        self._scenes.add(thumbnail, self.step)
+        return True
+
+    def _is_at_rest(self, thumbnail: Thumbnail) -> bool:
+        earlier_step = self._scenes.find(thumbnail, STILL_SHIFT)
+        if earlier_step is not None:
+            self.step = earlier_step  # Whoever crossed the picture since did not move the camera.
+        return earlier_step is not None
 
     def _scene_has_changed(self, tokens: np.ndarray) -> bool:
         if self._step_tokens is None or self._step_tokens.shape != tokens.shape:
@@ -78,15 +114,18 @@ class Source:
         if candidates:
             self.follow = max(candidates, key=appeal).view
 
-    def older(self, rows: np.ndarray, id_: int, gap: int | None) -> np.ndarray:
-        """Count keyframe `id_`, and return the catalogue's rows that lie before its recent past.
+    def older(self, params: RecognizerParams) -> Callable[[np.ndarray], np.ndarray]:
+        """Return what tells which of the catalogue's rows lie before the latest keyframe's recent past.
 
-        That is its last `gap` keyframes, and as many steps, up to an area's: a slow robot has not left after `gap`.
-        With no gap, it is the whole session.
+        That is its last `min_loop_gap` keyframes, and as many steps, up to an area's: a slow robot has not left
+        after so many keyframes. When localizing, it is the whole session.
         """
-        if gap is None:
-            return np.asarray(rows["session"] != self.session)
-        self._ids.append(id_)
-        first_recent = self._ids[max(len(self._ids) - 1 - gap, 0)]
-        recent = (rows["id"] >= first_recent) | (rows["spot"] >= spot(self.session, self.step - min(gap, AREA_STEPS)))
-        return np.asarray(~(recent & (rows["session"] == self.session)))
+        if params.mode != "mapping" or not self._ids:
+            return lambda rows: rows["session"] != self.session
+        starts = [max(len(self._ids) - 1 - params.min_loop_gap, 0)]
+        if params.min_loop_gap_s:
+            starts.append(bisect_left(self._latest_ns, self._latest_ns[-1] - round(1e9 * params.min_loop_gap_s)))
+        if params.min_loop_gap_m and self._odom_T_last is not None:
+            starts.append(bisect_left(self._paths_m, self.travelled_m - params.min_loop_gap_m))
+        first_id, first_spot = self._ids[min(starts)], spot(self.session, self.step - min(params.min_loop_gap, AREA_STEPS))
+        return lambda rows: (rows["session"] != self.session) | ((rows["id"] < first_id) & (rows["spot"] < first_spot))

@@ -94,15 +94,15 @@ class Keypoints:
         cells = (cells.reshape(-1, 8) @ _REVERSED.astype(np.float32)).reshape(cells.shape)
         energy = cells @ np.ones((8, 1), np.float32)
         shape = np.sqrt(cells / (energy + energy.mean(axis=1, keepdims=True) + 1e-6)).reshape(len(cells), -1)
-
+        shape = _scaled(shape - shape.mean(axis=1, keepdims=True), 1 - TOKEN_SHARE)
+        if not self.view.content.tokens.size:
+            return shape
         on_grid = ((self.points + 0.5) / self.px_per_patch - 0.5).astype(np.float32)[None]
         tokens = self.view.content.tokens.astype(np.float32)
         context = cv2.remap(
             tokens, on_grid[..., 0], on_grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )[0]
-        return np.hstack(
-            [_scaled(shape - shape.mean(axis=1, keepdims=True), 1 - TOKEN_SHARE), _scaled(context, TOKEN_SHARE)]
-        )
+        return np.hstack([shape, _scaled(context, TOKEN_SHARE)])
 
 
 def _scaled(rows: np.ndarray, weight: float) -> np.ndarray:

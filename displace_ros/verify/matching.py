@@ -85,6 +85,7 @@ def match_keypoints(query: Keypoints, match: Keypoints, warp: np.ndarray) -> Mat
     if len(query.points) and len(match.points):
         roll_rad = float(np.arctan2(warp[1, 0], warp[0, 0]))
         theirs = match.describe(roll_rad) if abs(roll_rad) > 0.2 else match.upright
+        theirs = theirs[:, : query.upright.shape[1]]  # A query that the network was spared has no tokens.
         rows, columns = mutual_nearest(_placed(query.upright, expected) @ _placed(theirs, match.points).T)
     keep = _moves_with_neighbours(query.points[rows], match.points[columns] - expected[rows])
     rows, columns = rows[keep], columns[keep]

@@ -5,7 +5,7 @@ from collections import OrderedDict
 import numpy as np
 
 from displace_ros.params import VerifierParams
-from displace_ros.results import Candidate, Pose
+from displace_ros.results import Candidate, Candidates, Pose
 from displace_ros.retrieve.rerank import Patches, match_patches
 from displace_ros.verify.evidence import Measurement
 from displace_ros.verify.keypoints import Keypoints
@@ -20,9 +20,11 @@ class Pairs:
     def __init__(self) -> None:
         self._keypoints: OrderedDict[tuple[bytes, bytes, bytes], Keypoints] = OrderedDict()
         self._matches: dict[tuple[int, int], Matches] = {}
+        self._stand_in: Candidate | None = None
 
-    def next_query(self) -> None:
+    def next_query(self, found: Candidates) -> None:
         self._matches.clear()
+        self._stand_in = next(iter(found.candidates), None)
 
     def keypoints(self, view: View) -> Keypoints:
         """Kept by content, because the next query often has the same match, and ids mean nothing across maps."""
@@ -35,10 +37,14 @@ class Pairs:
     def matches(self, query: View, match: View, warp: np.ndarray | None = None) -> Matches:
         key = id(query), id(match)
         if key not in self._matches:
-            if warp is None:
-                warp = match_patches(*(Patches.of(view.content.tokens, view.fixed) for view in (query, match))).warp()
+            warp = self._warp(query, match) if warp is None else warp
             self._matches[key] = match_keypoints(self.keypoints(query), self.keypoints(match), warp)
         return self._matches[key]
+
+    def _warp(self, query: View, match: View) -> np.ndarray:
+        if not query.content.tokens.size and (via := self._stand_in):  # The gate's match has tokens, and its layout.
+            return np.asarray(self._warp(via.view, match) @ np.vstack([via.warp, [0, 0, 1]]))
+        return match_patches(*(Patches.of(view.content.tokens, view.fixed) for view in (query, match))).warp()
 
     def measure(self, query: View, candidate: Candidate) -> Measurement:
         matches = self.matches(query, candidate.view, candidate.warp)

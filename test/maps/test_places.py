@@ -12,7 +12,8 @@ from displace_ros.evaluation.drives import visit
 from displace_ros.evaluation.scene import DUSK, NIGHT
 from displace_ros.inputs.quality import BRIGHTNESS, FEATURES, SHARPNESS
 from displace_ros.maps.curator import MAX_MISSES, Curator
-from displace_ros.maps.map_file import MapFile, Reference
+from displace_ros.maps.map_file import MapFile
+from displace_ros.maps.reference_tables import Reference
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Loop
@@ -32,7 +33,7 @@ class OnePlace:
         self.visit(first)
 
     def visit(self, look, brightness=0.5, sharpness=0.8, **params):
-        id_, session, quality = len(self.map.keyframes), self.map.start_session("", ""), np.zeros(FEATURES)
+        id_, session, quality = self.map.file.next_keyframe, self.map.start_session("", ""), np.zeros(FEATURES)
         quality[[BRIGHTNESS, SHARPNESS]] = brightness, sharpness
         view = View(
             id_,
@@ -123,11 +124,11 @@ def test_a_reference_is_added_found_and_deleted_by_id():
         assert places.add_reference(picture, "loadingbay").id == added.id == 15, "the same picture, in the same place"
         assert places.query(again).candidates[0].view.id == 15
         second = places.add_reference(again, " LOADING BAY ").id
-        assert places.map.keyframes[second].place == places.map.keyframes[15].place and list(places.map.names) == [15]
+        assert places.map.keyframe(second).place == places.map.keyframe(15).place and list(places.map.names) == [15]
         for id_ in (15, second):
             places.delete_reference(id_)
         assert (
-            all(candidate.view.id < 15 for candidate in places.query(again).candidates) and 15 in places.map.keyframes
+            all(candidate.view.id < 15 for candidate in places.query(again).candidates) and places.map.keyframe(15)
         )
         with pytest.raises(InputError, match="no reference 15"):
             places.delete_reference(15)

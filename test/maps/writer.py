@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from displace_ros.maps.map_file import MapFile, Reference
+from displace_ros.maps.map_file import MapFile
+from displace_ros.maps.reference_tables import Reference
 from displace_ros.results import Loop
 from displace_ros.view import Payload, View
 

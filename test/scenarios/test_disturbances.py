@@ -110,9 +110,9 @@ def test_ten_minutes_parked_add_nothing(with_odometry):
             return [verifier.verify(candidates) for candidates in found if candidates]
 
         offer(arriving)
-        before = len(places.map.keyframes)
+        before = len(list(places.map.file.keyframes()))
         assert loops(offer(parked(arriving[-1], 600, 3))) == []
-        assert len(places.map.keyframes) - before <= 1
+        assert len(list(places.map.file.keyframes())) - before <= 1
         leaving = [replace(one, stamp_ns=one.stamp_ns + 601 * 10**9) for one in lap()[35:]]
         assert len(offer(leaving if with_odometry else bare(leaving))) >= 5
 

@@ -1,0 +1,55 @@
+"""The bag-of-words gate. It is sure only of the followed stretch in the same light, and otherwise steps aside."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from displace_ros.maps.place_map import PlaceMap
+from displace_ros.results import Candidate, FoundBy
+from displace_ros.retrieve.corners import on_grid, outside
+from displace_ros.retrieve.reranker import Reranker
+from displace_ros.retrieve.search import Scope, Search
+
+MIN_CORNERS = 30
+"""That agree on one layout. Unrelated pictures reach about half as many."""
+MIN_STANDING = 2.5
+MIN_COVERED = 0.6
+"""Of the query's corners, those that lie near agreeing ones. The rest may show something new, which needs a
+reference of its own."""
+MIN_NEARNESS = 0.75
+REGION_PATCHES = 3
+SHORTLIST = 100
+
+
+@dataclass(frozen=True)
+class Sure:
+    candidate: Candidate
+    shortlist: np.ndarray
+    """The ids of the references whose words are most like the query's."""
+
+
+def ask_gate(place_map: PlaceMap, reranker: Reranker, scope: Scope, corners: np.ndarray) -> Sure | None:
+    query, followed = scope.query, scope.followed
+    corners = outside(corners, query.fixed)
+    if followed is None or len(corners) < MIN_CORNERS:
+        return None
+    ranking = place_map.by_words.rank(corners, int(followed.centre["id"]))
+    search = Search(place_map, ranking, scope, reranker.by_corners(query, corners, place_map.file))
+    found = search.followed(MIN_CORNERS)
+    if found is None:
+        return None
+    candidate, match = found
+    grid = candidate.view.content.tokens.shape
+    if (
+        candidate.standing < MIN_STANDING
+        or match.nearness < MIN_NEARNESS * match.score
+        or _covered(on_grid(corners, grid), match.query_centres) < MIN_COVERED
+    ):
+        return None
+    shortlist = ranking.rows["id"][ranking.nearest(search.allowed, SHORTLIST)]
+    return Sure(replace(search.with_neighbours(candidate), found_by=FoundBy.WORDS), shortlist)
+
+
+def _covered(corners: np.ndarray, agreeing: np.ndarray) -> float:
+    regions, matched = ((points // REGION_PATCHES).astype(int) @ [1, 100] for points in (corners, agreeing))
+    return float(np.isin(regions, matched).mean())
