@@ -8,6 +8,7 @@ from displace_ros.inputs.frames import Frame
 from displace_ros.inputs.picker import Picker
 from displace_ros.recognizer import PlaceRecognizer
 from displace_ros.results import Candidates
+from displace_ros.sight import Sight
 
 log = logging.getLogger(__name__)
 NAMED_FAULTS = 5
@@ -19,6 +20,16 @@ class _Stream:
     picker: Picker = field(default_factory=Picker)
 
 
+@dataclass
+class Arrival:
+    source: str
+    starts_session: bool
+    seen_before: bool
+    sight: Sight | None = None
+    """Of a keyframe."""
+    fault: FrameError | None = None
+
+
 class Intake:
     """Starts sessions, picks keyframes, and skips what cannot be decoded. Every frame gets a number."""
 
@@ -28,34 +39,42 @@ class Intake:
 
     def offer(self, frame: Frame) -> Candidates | None:
         """Return the frame's candidates, or None if it is no keyframe."""
-        recognizer, picker = self._recognizer, self._stream(frame).picker
-        found = None
+        return self.take(self.admit(frame))
+
+    def admit(self, frame: Frame) -> Arrival:
+        """The half that leaves the recognizer alone, and so may run some frames ahead."""
+        stream = self._streams.get(frame.source)
+        arrival = Arrival(frame.source, stream is None or frame.epoch not in (None, stream.epoch), stream is not None)
+        if arrival.starts_session:
+            self._streams[frame.source] = _Stream(frame.epoch or 0)
+        params, picker = self._recognizer.params, self._streams[frame.source].picker
         try:
             if frame.chosen:
-                found = recognizer.add(frame.load())
-            elif not picker.too_soon(frame.stamp_ns, recognizer.params) and picker.picks(
-                keyframe := frame.load(), recognizer.params
-            ):
-                found = recognizer.add(keyframe)
-            recognizer.counts["frames"] += 1
+                arrival.sight = Sight.of(frame.load())
+            elif not picker.too_soon(frame.stamp_ns, params) and picker.picks(keyframe := frame.load(), params):
+                arrival.sight = Sight.of(keyframe)
         except FrameError as error:
-            self._count_fault(error)
-        if found is None:
-            recognizer.skip()
-        return found
+            arrival.fault = error
+        return arrival
+
+    def take(self, arrival: Arrival) -> Candidates | None:
+        recognizer = self._recognizer
+        if arrival.starts_session:
+            if arrival.seen_before:
+                log.info("a new session starts at frame %d", recognizer.next_id)
+            recognizer.new_session(self._name, arrival.source)
+        if arrival.fault:
+            self._count_fault(arrival.fault)
+        else:
+            recognizer.counts["frames"] += 1
+        if arrival.sight:
+            return recognizer.add(arrival.sight)
+        recognizer.skip()
+        return None
 
     def restart(self) -> None:
         """Every source's next frame starts a session."""
         self._streams.clear()
-
-    def _stream(self, frame: Frame) -> _Stream:
-        stream = self._streams.get(frame.source)
-        if stream is None or frame.epoch not in (None, stream.epoch):
-            if stream:
-                log.info("a new session starts at frame %d", self._recognizer.next_id)
-            self._recognizer.new_session(self._name, frame.source)
-            stream = self._streams[frame.source] = _Stream(frame.epoch or 0)
-        return stream
 
     def _count_fault(self, error: FrameError) -> None:
         counts = self._recognizer.counts

@@ -10,6 +10,7 @@ from displace_ros.errors import FrameError, InputError
 from displace_ros.inputs.frames import Frame, Recording
 from displace_ros.intake import Intake
 from displace_ros.keyframe import Keyframe
+from displace_ros.lookahead import described_ahead
 from displace_ros.maps.feedback import LAG
 from displace_ros.outputs import seconds
 from displace_ros.recognizer import PlaceRecognizer
@@ -97,10 +98,11 @@ def _recognize(
     recording: Recording, recognizer: PlaceRecognizer, supplied: Supplied, on_frame: Callable[[], object]
 ) -> Iterator[Candidates]:
     intake = Intake(recognizer, recording.name)
-    for item in recording:
+    arrivals = (item if isinstance(item, Trajectory) else intake.admit(supplied.onto(item)) for item in recording)
+    for item in described_ahead(arrivals, recognizer):
         if isinstance(item, Trajectory):
             recognizer.follow(item)
             continue
-        if found := intake.offer(supplied.onto(item)):
+        if found := intake.take(item):
             yield found
         on_frame()

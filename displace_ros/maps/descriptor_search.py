@@ -73,7 +73,11 @@ class DescriptorSearch:
     def tend(self, wait: bool = False) -> None:
         """Start training if it is due, and take over an index that is ready."""
         count = len(self._catalogue.ids)
-        if self._builder is None and self._unsaved >= np.clip(count // 2, MAX_EXACT, MAX_UNSAVED) and count >= MAX_EXACT:
+        if (
+            self._builder is None
+            and self._unsaved >= np.clip(count // 2, MAX_EXACT, MAX_UNSAVED)
+            and count >= MAX_EXACT
+        ):
             self._builder, self._unsaved = IndexBuilder(self._file.database, self._catalogue.ids.copy()), 0
             self._builder.start()
         if self._builder and wait:

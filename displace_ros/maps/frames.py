@@ -63,7 +63,9 @@ class Frames:
             id_: replace(one, map_frame=kept) for id_, one in self._sessions.items() if one.map_frame == joint.map_frame
         }
         views = [
-            replace(view, map_frame=kept, map_T_camera=None if (pose := view.map_T_camera) is None else kept_T_moved @ pose)
+            replace(
+                view, map_frame=kept, map_T_camera=None if (pose := view.map_T_camera) is None else kept_T_moved @ pose
+            )
             for view in self._file.keyframes_of(sessions)
         ]
         self._store(views, list(sessions.values()))

@@ -29,9 +29,7 @@ class IndexBuilder(threading.Thread):
 
     def run(self) -> None:
         try:
-            width = self._read(self._ids[:1024])[1].shape[1]
-            sampled = np.sort(np.random.default_rng(0).permutation(self._ids)[: max(SAMPLE_VALUES // width, 1024)])
-            index = CompressedIndex.train(np.concatenate([as_float32(self._read(ids)[1]) for ids in batches(sampled)]))
+            index = CompressedIndex.train(self._sample())
             self._fill(index, self._ids)
             if self._database.keeps_changes:
                 self._save(index)
@@ -52,6 +50,13 @@ class IndexBuilder(threading.Thread):
     def _read(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with self._using:
             return read_descriptors(self._database, ids)
+
+    def _sample(self) -> np.ndarray:
+        """Spread evenly over the whole map."""
+        width = self._read(self._ids[:1024])[1].shape[1]
+        chosen = np.sort(np.random.default_rng(0).permutation(self._ids)[: max(SAMPLE_VALUES // width, 1024)])
+        parts = (descriptors for found, descriptors in map(self._read, batches(chosen)) if len(found))
+        return as_float32(np.concatenate(list(parts)))
 
     def _newer(self) -> np.ndarray:
         with self._using:

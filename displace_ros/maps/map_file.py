@@ -203,7 +203,9 @@ class MapFile(ReferenceTables):
             raise MapError(f"{self.name} has no session {id_}; it has {', '.join(map(str, sessions)) or 'none'}")
         with self._writing() as sql:
             sql.execute("DELETE FROM sessions WHERE id = ?", (id_,))
-            sql.execute("UPDATE keyframes AS k SET place = p.place FROM places p WHERE keyframe = id AND k.place != p.place")
+            sql.execute(
+                "UPDATE keyframes AS k SET place = p.place FROM places p WHERE keyframe = id AND k.place != p.place"
+            )
         with self.database.errors():
             self.database.sql.execute("VACUUM")
 

@@ -104,7 +104,6 @@ class Mean:
         return descriptors
 
 
-
 class ClosedForm(Mean):
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
         return np.asarray(_layer(self.tensors, "projection", descriptors))

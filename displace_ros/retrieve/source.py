@@ -127,5 +127,8 @@ class Source:
             starts.append(bisect_left(self._latest_ns, self._latest_ns[-1] - round(1e9 * params.min_loop_gap_s)))
         if params.min_loop_gap_m and self._odom_T_last is not None:
             starts.append(bisect_left(self._paths_m, self.travelled_m - params.min_loop_gap_m))
-        first_id, first_spot = self._ids[min(starts)], spot(self.session, self.step - min(params.min_loop_gap, AREA_STEPS))
+        first_id, first_spot = (
+            self._ids[min(starts)],
+            spot(self.session, self.step - min(params.min_loop_gap, AREA_STEPS)),
+        )
         return lambda rows: (rows["session"] != self.session) | ((rows["id"] < first_id) & (rows["spot"] < first_spot))

@@ -127,9 +127,7 @@ def test_a_reference_is_added_found_and_deleted_by_id():
         assert places.map.keyframe(second).place == places.map.keyframe(15).place and list(places.map.names) == [15]
         for id_ in (15, second):
             places.delete_reference(id_)
-        assert (
-            all(candidate.view.id < 15 for candidate in places.query(again).candidates) and places.map.keyframe(15)
-        )
+        assert all(candidate.view.id < 15 for candidate in places.query(again).candidates) and places.map.keyframe(15)
         with pytest.raises(InputError, match="no reference 15"):
             places.delete_reference(15)
 

@@ -23,4 +23,4 @@ while True:
             sys.stdout.write(f"{view.id}\n")
             sys.stdout.flush()
             if step:
-                file.add_loop(Loop(view.id, view.id - 1, 1.0, 50))
+                file.add_loop(Loop(view.id, view.id - 1, 1.0, 50), view.place)
