@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -11,7 +12,7 @@ from std_msgs.msg import Header
 
 from displace_ros import msg, results
 from displace_ros.camera import Camera
-from displace_ros.errors import FrameError
+from displace_ros.errors import FrameError, InputError
 from displace_ros.geometry import to_xyz_quaternion
 from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.results import Candidate, Candidates, FoundBy, Judgement, Loop, PoseKind, Purpose, Reason, Verdict
@@ -101,7 +102,8 @@ def _view_message(view: View) -> msg.View:
 def _view(message: msg.View) -> View:
     payload, keyframe = None, message.keyframe
     if message.jpeg:
-        tokens = np.frombuffer(message.tokens, np.int8).reshape(message.token_rows, message.token_columns, -1)
+        grid = message.token_rows, message.token_columns
+        tokens = np.frombuffer(message.tokens, np.int8).reshape(*grid, len(message.tokens) // max(prod(grid), 1))
         payload = Payload(
             bytes(message.jpeg),
             tokens,
@@ -222,3 +224,15 @@ def loop_from(message: msg.LoopClosure) -> Loop:
     matrix, covariance = decode_pose(message.match_t_query.pose), np.reshape(message.match_t_query.covariance, (6, 6))
     pose = results.Pose(matrix, covariance, kind, message.pose_inliers) if kind and matrix is not None else None
     return Loop(message.query.number, message.match.number, message.score, message.inliers, pose)
+
+
+def corrections_from(message: msg.Corrections) -> dict[int, np.ndarray]:
+    """Return map_T_camera by keyframe number. The poses fit only together, so one bad one spoils them all."""
+    if len(message.numbers) != len(message.map_t_cameras):
+        raise InputError(f"it has {len(message.numbers)} numbers, but {len(message.map_t_cameras)} poses")
+    corrections = {}
+    for number, pose in zip(message.numbers, message.map_t_cameras, strict=True):
+        if (map_T_camera := decode_pose(pose)) is None:
+            raise InputError(f"the pose of keyframe {number} is not finite, or its quaternion is not of length 1")
+        corrections[number] = map_T_camera
+    return corrections

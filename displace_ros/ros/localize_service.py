@@ -11,11 +11,11 @@ from rclpy.task import Future
 
 from displace_ros import msg, srv
 from displace_ros.errors import InputError
-from displace_ros.inputs.assembler import Assembler
 from displace_ros.inputs.host_keyframes import picture_parts
 from displace_ros.inputs.pairing import Bundle
 from displace_ros.recognizer import PlaceRecognizer
 from displace_ros.ros import convert
+from displace_ros.ros.cameras import Cameras
 from displace_ros.ros.stage import StageNode
 
 TIMEOUT_S = 10.0
@@ -23,8 +23,8 @@ MAX_OPEN_REQUESTS = 4
 
 
 class LocalizeService:
-    def __init__(self, node: StageNode[Any], recognizer: PlaceRecognizer, assembler: Assembler, publisher: Any) -> None:
-        self._node, self._recognizer, self._assembler, self._publisher = node, recognizer, assembler, publisher
+    def __init__(self, node: StageNode[Any], recognizer: PlaceRecognizer, cameras: Cameras, publisher: Any) -> None:
+        self._node, self._recognizer, self._cameras, self._publisher = node, recognizer, cameras, publisher
         self._numbers = count()
         self._open: dict[int, tuple[float, Future]] = {}
         node.create_service(srv.Localize, "localize", self._on_request, callback_group=ReentrantCallbackGroup())
@@ -34,12 +34,13 @@ class LocalizeService:
             return srv.Localize.Response(reason=f"busy with {MAX_OPEN_REQUESTS} other requests")
         number, future = next(self._numbers), Future(executor=self._node.executor)
         self._open[number] = time.monotonic() + TIMEOUT_S, future
+        self._cameras.tf.read()
         self._node.worker.insist(partial(self._ask, number, request))
         return await future
 
     def _ask(self, number: int, request: Any) -> None:
         try:
-            found = self._recognizer.query(self._assembler.keyframe(Bundle(picture_parts(request))))
+            found = self._recognizer.query(self._cameras.assembler.keyframe(Bundle(picture_parts(request))))
         except InputError as error:
             self._close(number, srv.Localize.Response(reason=f"bad picture: {error}"))
         else:

@@ -15,6 +15,7 @@ from typing import IO, Any
 import rclpy
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
+from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 
 from displace_ros import msg
@@ -30,8 +31,8 @@ _GLOBAL_TOPICS = "tf", "tf_static", "clock", "diagnostics"
 class Rig:
     """Use `Rig.started`. It keeps to this computer, and moves even /tf into a namespace: no real robot hears it."""
 
-    def __init__(self, context: Any, stack: ExitStack) -> None:
-        self.namespace = f"/displace_{uuid.uuid4().hex[:8]}"
+    def __init__(self, context: Any, stack: ExitStack, namespace: str = "") -> None:
+        self.namespace = namespace or f"/displace_{uuid.uuid4().hex[:8]}"
         self.node = rclpy.create_node("robot", namespace=self.namespace, context=context)
         stack.callback(self.node.destroy_node)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
@@ -124,6 +125,10 @@ class Rig:
             self.wait(publisher.get_subscription_count, f"a subscriber on {topic}")
             self.idle(0.2)
         self._publishers[topic].publish(message)
+
+    def delivered(self, topic: str) -> None:
+        """Wait until the subscribers' middleware has all that was published on a topic."""
+        self.wait(lambda: self._publishers[topic].wait_for_all_acked(Duration(seconds=1)), f"delivery on {topic}")
 
     def stream(self, keyframe: Keyframe, prefix: str = "") -> None:
         """Publish as a camera driver and an odometry of the optical frame would. `prefix` is like `front/`."""

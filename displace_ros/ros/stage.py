@@ -1,11 +1,19 @@
 """What the recognizer's node and the verifier's share."""
 
-from typing import Any
+import time
+from itertools import cycle
+from typing import Any, TypeVar
 
 from displace_ros.param_files import ALL_FIELDS
-from displace_ros.params import P
-from displace_ros.ros.base import BaseNode
+from displace_ros.params import Params
+from displace_ros.ros.base import BaseNode, wall_clock
+from displace_ros.ros.diagnostics import Diagnostics, Status
 from displace_ros.ros.worker import Worker
+
+P = TypeVar("P", bound=Params)
+TICK_S = 0.5
+SILENT_S = 3.0
+"""With a report every second, the log names a silent topic within five."""
 
 
 class StageNode(BaseNode[P]):
@@ -15,6 +23,22 @@ class StageNode(BaseNode[P]):
         super().__init__(name, model, ALL_FIELDS)
         self._wake = self.create_guard_condition(self._raise_failure)
         self.worker = Worker(self.params.queue_size, on_failure=self._wake.trigger)
+        self._diagnostics, self._reports = Diagnostics(self), cycle([True, False])
+        self._first_tick_s: float | None = None
+        self.create_timer(TICK_S, self._on_timer, clock=wall_clock())
+
+    def tick(self) -> None:
+        """Housekeeping, on the executor's thread."""
+        raise NotImplementedError
+
+    def statuses(self) -> list[Status]:
+        """Called once a second, on the executor's thread."""
+        raise NotImplementedError
+
+    @property
+    def settled(self) -> bool:
+        """Whether the node has listened for long enough to miss anything."""
+        return self._first_tick_s is not None and time.monotonic() - self._first_tick_s > SILENT_S - TICK_S
 
     def resolve(self, future: Any, result: Any) -> None:
         """End a service callback's wait. From another thread, the executor does not notice that by itself."""
@@ -24,6 +48,12 @@ class StageNode(BaseNode[P]):
     def finish(self) -> None:
         self.worker.stop()
         self._raise_failure()
+
+    def _on_timer(self) -> None:
+        self._first_tick_s = self._first_tick_s or time.monotonic()
+        self.tick()
+        if next(self._reports):
+            self._diagnostics.report(self.statuses())
 
     def _raise_failure(self) -> None:
         if self.worker.failure:

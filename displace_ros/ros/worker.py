@@ -1,6 +1,6 @@
 """One thread that does a node's work, behind bounded queues."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from threading import Condition, Thread
 
@@ -11,7 +11,6 @@ class Worker:
     """Each lane has a queue of its own, and they take turns, so that a busy camera cannot starve another."""
 
     def __init__(self, size: int, on_failure: Callable[[], None]) -> None:
-        self.dropped: Counter[str] = Counter()
         self.failure: Exception | None = None
         self._size, self._on_failure = size, on_failure
         self._urgent: deque[Job] = deque()
@@ -21,13 +20,14 @@ class Worker:
         self._thread = Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def offer(self, job: Job, lane: str = "") -> None:
-        """Queue a job. In a full lane it pushes out the oldest."""
+    def offer(self, job: Job, lane: str = "") -> bool:
+        """Queue a job, and return whether that pushed the oldest out of a full lane."""
         with self._changed:
             queue = self._lanes.setdefault(lane, deque(maxlen=self._size))
-            self.dropped[lane] += len(queue) == self._size
+            full = len(queue) == self._size
             queue.append(job)
             self._changed.notify()
+        return full
 
     def insist(self, job: Job) -> None:
         """Run a job before the queued ones. It is never dropped."""

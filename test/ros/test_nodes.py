@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from array import array
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -13,46 +12,19 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
-from rcl_interfaces.srv import DescribeParameters, SetParameters
-from rclpy.parameter import Parameter
+from node_support import AGAIN, BASE_T_CAMERA, host_keyframe, jpeg, set_parameter
+from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import CompressedImage
 
 from displace_ros import msg, srv
 from displace_ros.evaluation.drives import drive
-from displace_ros.evaluation.scene import DUSK, FORWARD_T_OPTICAL, block, route
+from displace_ros.evaluation.scene import block, route
 from displace_ros.geometry import inverse, rigid, to_xyz_quaternion
 from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.maps.map_file import MapFile
 from displace_ros.ros import convert
 from displace_ros.ros.rig import Rig
 from support import SMALL, WAYPOINTS, displace, driver_messages, error, lap, read_rows, run, succeed, without, write_bag
-
-AGAIN = lap(1.0, 0.3, DUSK, 44)
-BASE_T_CAMERA = rigid(cv2.Rodrigues(np.array([0, 0.2, 0.1]))[0], [0.3, -0.1, 1.3]) @ FORWARD_T_OPTICAL
-
-
-def set_parameter(rig, node, name, value):
-    request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
-    return rig.call(SetParameters, f"{node}/set_parameters", request).results[0]
-
-
-def jpeg(keyframe):
-    message = CompressedImage(header=convert.header(keyframe.stamp_ns, "camera"), format="jpeg")
-    message.data = array("B", cv2.imencode(".jpg", keyframe.image)[1].tobytes())
-    return message
-
-
-def host_keyframe(keyframe, id_):
-    header = convert.header(keyframe.stamp_ns, "cam0")
-    return msg.Keyframe(
-        header=header,
-        id=id_,
-        image=convert.image_message(keyframe.image, header),
-        depth=convert.image_message(keyframe.depth_m, header),
-        camera_info=convert.camera_message(keyframe.camera, header),
-        odom_t_camera=[convert.pose_message(keyframe.odom_T_camera)],
-    )
 
 
 def test_the_nodes_find_the_loops_that_replay_finds(tmp_path):
@@ -162,7 +134,7 @@ def test_a_node_with_a_bad_parameter_says_so_and_exits(tmp_path, node, setting, 
     (tmp_path / "params.yaml").write_text(f"/**:\n  ros__parameters:\n    {setting}\n")
     for arguments in (["-p", setting.replace(": ", ":=")], ["--params-file", tmp_path / "params.yaml"]):
         done = subprocess.run(
-            [sys.executable, "-m", f"displace_ros.ros.{node}_node", "--ros-args", *arguments],
+            [sys.executable, "-m", "displace_ros.ros.entry", f"{node}_node", "--ros-args", *arguments],
             capture_output=True,
             text=True,
             timeout=60,
