@@ -1,8 +1,5 @@
 """The references and queries on which benchmarks/places.py scores places."""
 
-import hashlib
-import pickle
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,7 +12,7 @@ import cv2
 import numpy as np
 import timm
 import torch
-from platformdirs import user_cache_path
+from remembering import CACHE, Remembering
 
 from displace_ros.describe.describer import Describer, Description
 from displace_ros.describe.weights import find_weights
@@ -33,24 +30,7 @@ from displace_ros.training.degrade import degrade
 from displace_ros.training.vocabulary import fit_vocabulary
 from displace_ros.verifier import GeometricVerifier
 
-CACHE = user_cache_path("displace_ros") / "benchmarks"
 WALKS = ("night_right", "day_left", "day_right")
-
-
-class Remembering(Describer):
-    """Keeps descriptions on disk, because many sets share pictures."""
-
-    def describe(self, image: np.ndarray) -> Description:
-        path = CACHE / hashlib.sha1(self.model_id.encode() + image.tobytes()).hexdigest()
-        if not path.exists():
-            CACHE.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=CACHE, delete=False) as draft:
-                pickle.dump(self.describe_anew(image), draft)
-            Path(draft.name).replace(path)
-        return pickle.loads(path.read_bytes())
-
-    def describe_anew(self, image: np.ndarray) -> Description:
-        return super().describe(image)
 
 
 class ResNet(Remembering):
@@ -89,13 +69,13 @@ class Pictures:
     def with_own_places(self, describer: Describer) -> "Pictures":
         """The references that the product keeps, in the places that its loops form."""
         verifier = GeometricVerifier()
-        with closing(PlaceRecognizer(RecognizerParams(), describer)) as recognizer:
+        with closing(PlaceRecognizer(RecognizerParams(gate="none"), describer)) as recognizer:
             for session in self.sessions:
                 recognizer.new_session()
                 for verdict in (verifier.verify(recognizer.add(Keyframe(image))) for image in session):
                     recognizer.feed_back(verdict.query.id, Loop.of(verdict))
-        rows = recognizer.map.catalogue.rows
-        return replace(self, kept=rows["id"].copy(), places=rows["place"].copy())
+            catalogue = recognizer.map.catalogue
+            return replace(self, kept=catalogue.ids.copy(), places=catalogue.rows["place"].copy())
 
 
 def describe_all(describer: Describer, images: list[np.ndarray]) -> np.ndarray:
@@ -114,19 +94,19 @@ def degraded(image: np.ndarray, seed: int) -> tuple[np.ndarray, int]:
     return degrade(image, np.random.default_rng([seed, int(image.sum())]))
 
 
-def _load(folder: Path) -> list[np.ndarray]:
+def load(folder: Path) -> list[np.ndarray]:
     return [frame.load().image for frame in Folder(folder)]
 
 
 def gardens(queries: str) -> Pictures:
-    walks = {name: _load(data_folder() / "gardens-point" / name) for name in WALKS[::-1]}
+    walks = {name: load(data_folder() / "gardens-point" / name) for name in WALKS[::-1]}
     spots = np.arange(200.0)
     return Pictures([walks[name] for name in walks if name != queries], np.tile(spots, 2), walks[queries], spots, 3)
 
 
 def webcams() -> Pictures:
     """Each camera's first 30 pictures are references, one round a session; its last 15 are queries."""
-    rounds = [list(images) for images in zip(*map(_load, sorted((data_folder() / "webcams").iterdir())), strict=False)]
+    rounds = [list(images) for images in zip(*map(load, sorted((data_folder() / "webcams").iterdir())), strict=False)]
     spots = 100.0 * np.arange(len(rounds[0]))
     return Pictures(
         rounds[:30],
@@ -139,11 +119,11 @@ def webcams() -> Pictures:
 
 def without_webcams() -> Describer:
     """The shipped vocabulary has seen the webcams."""
-    path = CACHE / "camvid.safetensors"
+    path = CACHE / "camvid-head.safetensors"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(fit_vocabulary(_load(data_folder() / "camvid")[::3], find_weights("")))
-    return Remembering.load(vocabulary=str(path))
+        path.write_bytes(fit_vocabulary(load(data_folder() / "camvid")[::3], find_weights("")))
+    return Remembering.load(model=str(path))
 
 
 def rendered() -> Pictures:

@@ -8,7 +8,8 @@ from common import hardware, heading, row
 
 # isort: split
 import numpy as np
-from place_sets import SETS, WALKS, Pictures, Remembering, ResNet, as_references, degraded, describe_all, gardens
+from place_sets import SETS, WALKS, Pictures, ResNet, as_references, degraded, describe_all, gardens
+from remembering import Remembering
 
 from displace_ros.describe.describer import Describer
 from displace_ros.retrieve.index import Index

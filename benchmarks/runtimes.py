@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from displace_ros.describe.describer import Describer
+from displace_ros.describe.presets import Model
 from displace_ros.describe.torch_runtime import TorchRuntime
-from displace_ros.describe.weights import SHIPPED_VOCABULARY, find_weights
+from displace_ros.describe.weights import find_weights
 
 PAIRS = (("night_right", "day_right"), ("night_right", "day_left"), ("day_right", "day_left"))
 
@@ -22,7 +23,7 @@ def main() -> None:
         path.name: [cv2.imread(str(file)) for file in sorted(path.glob("*.jpg"))]
         for path in (data_folder() / "gardens-point").iterdir()
     }
-    describers = [Describer(TorchRuntime(find_weights(""), SHIPPED_VOCABULARY, "cpu"), ""), Describer.load("cpu")]
+    describers = [Describer(TorchRuntime(Model.find("default"), find_weights(""), "cpu"), ""), Describer.load("cpu")]
     describers += [Describer.load("cuda")] if torch.cuda.is_available() else []
     print(hardware())
     heading("Runtime", "ms a picture", "Speed-up", *(f"{query} to {reference}" for query, reference in PAIRS), "Mean")

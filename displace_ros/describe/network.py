@@ -1,91 +1,77 @@
-"""The torch definition of the model: DINOv2-S, a PCA of its tokens, and NetVLAD."""
+"""The torch definition of a model: a backbone, and the head that a model's file holds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-import timm
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn.functional import normalize
 
+from displace_ros.describe.backbones import load_backbone
 from displace_ros.describe.netvlad import NetVLAD
-from displace_ros.describe.weights import BACKBONE
+from displace_ros.describe.presets import Model
 from displace_ros.errors import ModelError
 
-BLOCKS = 8
-"""Of the backbone's 12. The tokens are the attention values of the next one, which depend less on where
-in the picture a patch lies than a block's output does."""
-TOKEN_WIDTH = 64
-CLUSTERS = 64
 
-
-class Backbone(nn.Module):
-    """The first blocks of DINOv2-S. Positions are an input, so one export serves every aspect ratio."""
-
-    class_token: Tensor
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, weights: Path) -> None:
-        super().__init__()
-        with torch.device("meta"):
-            vit = timm.create_model(BACKBONE, depth=BLOCKS + 1, dynamic_img_size=True)
-        try:
-            state = load_file(weights)
-            vit.load_state_dict({name: state[name] for name in vit.state_dict()}, assign=True)
-        except (SafetensorError, KeyError, RuntimeError) as error:
-            raise ModelError(f"{weights} does not hold the weights of timm/{BACKBONE}") from error
-        self.width: int = vit.embed_dim
-        self.embed, self.blocks, last = vit.patch_embed.proj, vit.blocks[:BLOCKS], vit.blocks[BLOCKS]
-        self.norm, self.values = last.norm1, nn.Linear(self.width, self.width)
-        self.values.load_state_dict({name: qkv[-self.width :] for name, qkv in last.attn.qkv.state_dict().items()})
-        positions = state["pos_embed"][0]
-        self.position_table: np.ndarray = positions[1:].T.reshape(-1, *vit.patch_embed.grid_size).numpy().copy()
-        self.register_buffer("class_token", state["cls_token"] + positions[0])
-        self.register_buffer("mean", 255 * torch.tensor(IMAGENET_DEFAULT_MEAN))
-        self.register_buffer("std", 255 * torch.tensor(IMAGENET_DEFAULT_STD))
-
-    def forward(self, pixels: Tensor, positions: Tensor) -> Tensor:
-        """(1, height, width, 3) RGB bytes -> (1, patches, width)."""
-        normalised = ((pixels.float() - self.mean) / self.std).permute(0, 3, 1, 2)
-        patches = self.embed(normalised).flatten(2).transpose(1, 2) + positions
-        tokens = self.blocks(torch.cat([self.class_token, patches], dim=1))
-        values: Tensor = self.values(self.norm(tokens[:, 1:]))
-        return values
-
-
-class Head(nn.Module):
-    """What a vocabulary holds: the reduction of the tokens, and the NetVLAD layer."""
+class GeM(nn.Module):
+    """The generalised mean of the cells, with power 3. Centred, or any two pictures would look alike."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.reduce = nn.Linear(width, TOKEN_WIDTH)
-        self.netvlad = NetVLAD(CLUSTERS, TOKEN_WIDTH)
+        self.centre = nn.Parameter(torch.zeros(width))
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the descriptor and the patch tokens, all of unit length."""
-        tokens = functional.normalize(self.reduce(features), dim=-1)
-        return self.netvlad(tokens), tokens
+    def forward(self, features: Tensor) -> Tensor:
+        return normalize(normalize(features.clamp(min=1e-6).pow(3).mean(dim=1).pow(1 / 3)) - self.centre)
+
+
+class Head(nn.Module):
+    """Feature map -> descriptor and, where there is `reduce`, tokens. It has the layers that `state` has."""
+
+    def __init__(self, state: Mapping[str, Tensor]) -> None:
+        super().__init__()
+
+        def linear(name: str) -> nn.Linear | None:
+            return nn.Linear(*state[f"{name}.weight"].T.shape) if f"{name}.weight" in state else None
+
+        self.reduce = linear("reduce")
+        """The PCA that makes the tokens."""
+        self.project = linear("project")
+        """From training: makes NetVLAD's input, so that the tokens stay as they are."""
+        self.gem = GeM(len(state["gem.centre"])) if "gem.centre" in state else None
+        if self.gem is None:
+            self.netvlad = NetVLAD(*state["netvlad.centres"].shape)
+        self.whiten = linear("whiten")
+        self.load_state_dict({name: state[name] for name in self.state_dict()})
+
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
+        """All that it returns is of unit length."""
+        tokens = [normalize(self.reduce(features), dim=-1)] if self.reduce else []
+        if self.gem:
+            descriptor = self.gem(features)
+        elif self.project:
+            descriptor = self.netvlad(normalize(self.project(normalize(features, dim=-1)), dim=-1))
+        else:
+            descriptor = self.netvlad(tokens[0] if tokens else normalize(features, dim=-1))
+        return normalize(self.whiten(descriptor)) if self.whiten else descriptor, *tokens
 
 
 class PlaceNetwork(nn.Module):
-    """Picture -> (descriptor, patch tokens)."""
+    """Pixels, and a transformer's positions -> what the head returns."""
 
-    def __init__(self, weights: Path, vocabulary: Path) -> None:
+    def __init__(self, model: Model, weights: Path) -> None:
         super().__init__()
-        self.backbone = Backbone(weights)
-        self.head = Head(self.backbone.width)
+        self.backbone, state = load_backbone(model.preset, weights), load_file(model.file)
+        self.tuned = [name for name in state if name.startswith("backbone.")]
+        self.ranges = {name: tensor for name, tensor in state.items() if name[0].isdigit()}
+        """For int8, by block and layer."""
         try:
-            state = load_file(vocabulary)
-            self.head.load_state_dict({name: state.pop(name) for name in self.head.state_dict()})
-        except (SafetensorError, KeyError, RuntimeError) as error:
-            raise ModelError(f"{vocabulary} is not a file from `displace train vocabulary`") from error
-        self.calibration = state
-        self.eval()
+            self.load_state_dict({name: state[name] for name in self.tuned}, strict=False)
+            self.head = Head(state)
+        except (KeyError, RuntimeError) as error:
+            raise ModelError(f"{model.file} does not hold a whole model") from error
+        self.eval().requires_grad_(False)
 
-    def forward(self, pixels: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-        outputs: tuple[Tensor, Tensor] = self.head(self.backbone(pixels, positions))
+    def forward(self, pixels: Tensor, *positions: Tensor) -> tuple[Tensor, ...]:
+        outputs: tuple[Tensor, ...] = self.head(self.backbone(pixels, *positions).float())
         return outputs

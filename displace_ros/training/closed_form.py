@@ -35,7 +35,7 @@ def fit_projection(references: References) -> ClosedForm:
 
 
 def consolidate(references: References, described_by: str, seed: int = 0) -> Fitted:
-    references = references[usable(references, MIN_REVISITED, seed)]
+    references = references[usable(references.places, MIN_REVISITED, seed)]
     held = held_out(references, seed)
     validation = validate(fit_projection(references[~held]), references[~held], references[held])
     return Fitted(fit_projection(references), described_by, np.unique(references.places), validation)

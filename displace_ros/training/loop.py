@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -32,15 +32,18 @@ def optimise(
     seed: int,
     checkpoint: Path | None,
     job: str,
+    pace: Mapping[str, float] | None = None,
 ) -> Iterator[tuple[int, float]]:
     """Train `tensors` in place, yielding (steps done, loss). A checkpoint of the same `job` is resumed.
 
     Each step draws from its own generator, so a resumed run ends exactly where an unbroken one does.
+    `pace` scales the learning rate of each tensor.
     """
-    optimiser = torch.optim.Adam(tensors.values())
+    optimiser = torch.optim.Adam([{"params": [tensor]} for tensor in tensors.values()])
     start = _resume(checkpoint, job, tensors, optimiser) if checkpoint and checkpoint.exists() else 0
     for step in range(start, steps):
-        optimiser.param_groups[0]["lr"] = learning_rate(step, steps)
+        for name, group in zip(tensors, optimiser.param_groups, strict=True):
+            group["lr"] = learning_rate(step, steps) * (pace[name] if pace else 1)
         optimiser.zero_grad()
         loss = loss_of(np.random.default_rng([seed, step]))
         loss.backward()

@@ -13,16 +13,16 @@ MAX_REFERENCES = 5000
 SAME_PLACE_STEPS = 3
 
 
-def usable(references: References, revisited: int, seed: int) -> np.ndarray:
+def usable(place_of: np.ndarray, revisited: int, seed: int) -> np.ndarray:
     """Check that enough places have two views, and return which references to fit to."""
-    places, counts = np.unique(references.places, return_counts=True)
+    places, counts = np.unique(place_of, return_counts=True)
     if (found := int((counts >= 2).sum())) < revisited:
         raise InputError(
             f"this needs {revisited} places with two references or more; "
             f"the map has {found}, among {len(places)} places"
         )
     order = np.lexsort((np.random.default_rng(seed).random(len(places)), counts < 2))
-    return np.isin(references.places, places[order[np.cumsum(counts[order]) <= max(MAX_REFERENCES, counts.max())]])
+    return np.isin(place_of, places[order[np.cumsum(counts[order]) <= max(MAX_REFERENCES, counts.max())]])
 
 
 def held_out(references: References, seed: int) -> np.ndarray:

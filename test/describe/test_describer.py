@@ -1,44 +1,55 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import timm
 import torch
+from describing import assert_agree, in_torch, recall_at_1
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
+from displace_ros.describe.backbones import load_backbone
 from displace_ros.describe.describer import Describer
-from displace_ros.describe.network import BLOCKS, Backbone
-from displace_ros.describe.patches import PATCHES, patch_grid, position_embedding
-from displace_ros.describe.torch_runtime import TorchRuntime
-from displace_ros.describe.weights import BACKBONE, SHIPPED_VOCABULARY, find_weights
+from displace_ros.describe.openvino_runtime import best_precision
+from displace_ros.describe.patches import PATCHES, patch_grid
+from displace_ros.describe.presets import DINO_S, PRESETS
+from displace_ros.describe.weights import find_weights
 from displace_ros.errors import ModelError
 from support import describer, displace, lap, refusal, write_tum
 
 
-def reference(device="cpu"):
-    return Describer(TorchRuntime(find_weights(""), SHIPPED_VOCABULARY, device), "")
-
-
-def assert_agree(one, other, cosine):
-    for image in (lap()[0].image, lap()[20].image[60:160, :, 0]):
-        ours, theirs = one.describe(image), other.describe(image)
-        assert ours.descriptor.astype(float) @ theirs.descriptor > cosine
-        assert (ours.tokens.astype(float) * theirs.tokens).sum(axis=2).mean() / 127**2 > cosine
-
-
 @pytest.mark.parametrize(("precision", "cosine"), [("fp32", 0.998), ("int8", 0.92)])
 def test_the_cpu_runtime_agrees_with_torch(precision, cosine):
-    assert_agree(Describer.load("cpu", precision), reference(), cosine)
+    assert_agree(Describer.load("cpu", precision), in_torch(), cosine)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
-def test_cuda_is_chosen_and_agrees_with_the_cpu():
-    assert "fp16" in Describer.load().runtime.name
-    assert_agree(Describer.load(), reference(), 0.99)
+@pytest.mark.skipif(best_precision() != "int8", reason="not x86")
+def test_an_x86_without_avx2_describes_alike(tmp_path):
+    np.save(tmp_path / "picture.npy", lap()[0].image)
+    script = (
+        "import numpy as np; from displace_ros.describe.describer import Describer;"
+        "print(*Describer.load('cpu').describe(np.load(input())).descriptor)"
+    )
+    old = os.environ | {"ONEDNN_MAX_CPU_ISA": "SSE41"}
+    printed = subprocess.check_output([sys.executable, "-c", script], input=bytes(tmp_path / "picture.npy"), env=old)
+    assert np.array(printed.split(), float) @ in_torch().describe(lap()[0].image).descriptor > 0.92
+
+
+def test_on_arm_the_network_runs_in_fp32(monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    assert "fp32" in Describer.load("cpu").runtime.name
+
+
+def test_threads_that_describe_at_once_get_what_one_alone_does():
+    shared, images = Describer.load("cpu"), [keyframe.image for keyframe in lap()[:8]]
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(shared.describe, images))
+    for one, alone in zip(together, describer().describe_many(images), strict=True):
+        assert np.array_equal(one.descriptor, alone.descriptor) and np.array_equal(one.tokens, alone.tokens)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="has a CUDA GPU")
@@ -49,16 +60,13 @@ def test_asking_for_a_missing_gpu_is_an_error():
 
 @torch.no_grad()
 def test_the_tokens_are_timms_own_attention_values():
-    model, backbone, seen = (
-        timm.create_model(BACKBONE, dynamic_img_size=True).eval(),
-        Backbone(find_weights("")).eval(),
-        [],
-    )
+    model, seen = timm.create_model(DINO_S, dynamic_img_size=True).eval(), []
     model.load_state_dict(load_file(find_weights("")))
-    model.blocks[BLOCKS].attn.qkv.register_forward_hook(lambda layer, x, y: seen.append(y[:, 1:, -backbone.width :]))
-    pixels = torch.from_numpy(lap()[0].image[None, :196, :252].copy())
-    model(((pixels - backbone.mean) / backbone.std).permute(0, 3, 1, 2))
-    ours = backbone(pixels, torch.from_numpy(position_embedding(backbone.position_table, 14, 18)))
+    last = model.blocks[PRESETS["default"].blocks]
+    last.attn.qkv.register_forward_hook(lambda layer, x, y: seen.append(y[:, 1:, -model.embed_dim :]))
+    backbone, image = load_backbone(PRESETS["default"], find_weights("")), lap()[0].image[:196, :252]
+    model(backbone.normalise(torch.from_numpy(image[None, :, :, ::-1].copy())))
+    ours = backbone(*map(torch.from_numpy, backbone.cutter().inputs(image)))
     assert torch.cosine_similarity(ours, seen[0], dim=2).mean() > 0.995
 
 
@@ -81,7 +89,7 @@ def test_offline_the_error_names_the_file_and_a_folder_serves(tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
     command = "replay", write_tum(tmp_path / "in", lap()[:2]), "--out", tmp_path / "out"
     message = refusal(*command, env=offline)
-    assert "model.safetensors" in message and BACKBONE in message and "weights_dir" in message
+    assert "model.safetensors" in message and DINO_S in message and "weights_dir" in message
     (tmp_path / "model.safetensors").symlink_to(find_weights(""))
     assert displace(*command, "-p", f"weights_dir:={tmp_path}", env=offline).returncode == 0
 
@@ -89,7 +97,7 @@ def test_offline_the_error_names_the_file_and_a_folder_serves(tmp_path):
 def test_a_pickle_is_not_loaded_as_a_model(tmp_path):
     torch.save({"reduce.weight": torch.zeros(1)}, tmp_path / "model.safetensors")
     with pytest.raises(ModelError, match="is not a file from"):
-        Describer.load("cpu", vocabulary=str(tmp_path / "model.safetensors"))
+        Describer.load("cpu", model=str(tmp_path / "model.safetensors"))
     with pytest.raises(ModelError, match="does not hold the weights"):
         Describer.load("cpu", weights_dir=str(tmp_path))
 
@@ -99,10 +107,5 @@ def test_a_fitted_vocabulary_retrieves_and_is_another_model(tmp_path, monkeypatc
     assert displace("train", "vocabulary", folder, "--out", target, "--pictures", 15).returncode == 0
     assert "exists" in refusal("train", "vocabulary", folder, "--out", target)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    fitted = Describer.load("cpu", vocabulary=str(target))
-    day, again = (
-        np.array([fitted.describe(one.image).descriptor for one in keyframes[::6]], float)
-        for keyframes in (lap(), lap(1.0, 0.3))
-    )
-    assert list((again @ day.T).argmax(axis=1)) == list(range(len(day)))
-    assert fitted.model_id != describer().model_id
+    fitted = Describer.load("cpu", model=str(target))
+    assert recall_at_1(fitted) == 1 and fitted.model_id != describer().model_id
