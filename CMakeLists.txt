@@ -22,7 +22,7 @@ endif()
 # rosidl has already called ament_python_install_package() with this name.
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
   PATTERN "__pycache__" EXCLUDE PATTERN "*.so" EXCLUDE PATTERN "msg" EXCLUDE PATTERN "srv" EXCLUDE)
-install(PROGRAMS scripts/place_recognizer scripts/geometric_verifier scripts/displace DESTINATION lib/${PROJECT_NAME})
+install(DIRECTORY scripts/ DESTINATION lib/${PROJECT_NAME} USE_SOURCE_PERMISSIONS)
 install(PROGRAMS scripts/displace DESTINATION bin)
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME})
 install(FILES ${PROJECT_NAME}/ros/fastdds_images.xml DESTINATION share/${PROJECT_NAME}/config)

@@ -34,6 +34,7 @@ BUILD_TOOLS = ["numpy", "catkin_pkg"] + (
     ["empy==3.3.4", "lark", "pyyaml"] if SOURCED else RUNTIME + [f"ros-{DISTRO}-{name}" for name in GENERATORS.split()]
 ) + ([] if shutil.which("cmake") else ["cmake<4"])  # fmt: skip
 ROS_EXTRA = [] if SOURCED else [f"{name}; sys_platform == 'linux' and platform_machine == 'x86_64'" for name in NODES]
+GTSAM = "gtsam>=4.3a1"  # 4.2 crashes beside NumPy 2, and Python 3.10 has no later wheel than this.
 TEST_TOOLS = ["evo", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "scikit-learn"]
 DEV_EXTRA = TEST_TOOLS + (BUILD_TOOLS if WITH_MESSAGES else [])  # The tests build the messages that have no wheel.
 
@@ -107,8 +108,8 @@ setup(
     install_requires=Path("requirements.txt").read_text().split(),
     extras_require={
         "ros": ROS_EXTRA,
-        "graph": ["gtsam>=4.2"],
-        "all": [*ROS_EXTRA, "gtsam>=4.2"],
+        "graph": [GTSAM],
+        "all": [*ROS_EXTRA, f"{GTSAM}; sys_platform != 'win32'"],
         "dev": DEV_EXTRA,
     },
     ext_modules=[Extension(f"{NAME}._messages", [])] if WITH_MESSAGES else [],
@@ -123,8 +124,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"displace = {NAME}.cli.main:main",
-            f"place_recognizer = {NAME}.ros.recognizer_node:main",
-            f"geometric_verifier = {NAME}.ros.verifier_node:main",
+            *(f"{node} = {NAME}.ros.entry:{node}" for node in sorted(os.listdir("scripts")) if node != "displace"),
         ]
     },
 )

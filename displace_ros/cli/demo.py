@@ -31,20 +31,24 @@ def run_demo(folder: Path, assignments: list[str]) -> None:
             how, answers = "through both nodes over DDS", _through_nodes(demo.keyframes, params, verifier_params)
         else:
             how = "in one process, because the nodes need ROS 2 or the [ros] extra, and a C++ compiler at install"
-            answers = _in_process(
-                demo.keyframes, PlaceRecognizer(params, recognizer.describer), GeometricVerifier(verifier_params)
-            )
+            answers = demo.in_process(PlaceRecognizer(params, recognizer.describer), GeometricVerifier(verifier_params))
         with progress("driving", len(demo.keyframes)) as advance:
             for loop in answers:
                 loops += [loop] if loop else []
                 advance()
-        (folder / "demo.png").write_bytes(cv2.imencode(".png", demo.picture(loops, recognizer))[1].tobytes())
+        corrected = demo.corrected([*loops, demo.planted]) if find_spec("gtsam") else []
+        (folder / "demo.png").write_bytes(cv2.imencode(".png", demo.picture(loops, recognizer, corrected))[1].tobytes())
     outcome = demo.outcome(loops)
     out.print(f"{len(demo.keyframes)} keyframes went {how}")
     out.print(
         f"{outcome.revisited} of the {len(demo.keyframes) - demo.lap} at dusk closed a loop, with {outcome.false} false"
     )
     out.print(f"{outcome.metric} loops have a metric pose, off by {1000 * outcome.median_error_m:.1f} mm at the median")
+    drift = f"odometry is off by {demo.error_m(demo.odometry):.2f} m"
+    if corrected:
+        out.print(f"{drift}; the pose graph by {demo.error_m(corrected):.2f} m, though a false loop was planted")
+    else:
+        out.print(f"{drift}; the pose graph that corrects it needs the [graph] extra")
     out.print(f"see {folder / 'demo.png'}")
 
 
@@ -55,12 +59,3 @@ def _through_nodes(keyframes: Sequence[Keyframe], *params: RecognizerParams | Ve
     with Rig.started(*(one.model_dump(exclude_defaults=True) for one in params)) as rig:
         for keyframe in keyframes:
             yield next(map(loop_from, rig.answer(partial(rig.stream, keyframe)).loop), None)
-
-
-def _in_process(
-    keyframes: Sequence[Keyframe], recognizer: PlaceRecognizer, verifier: GeometricVerifier
-) -> Iterator[Loop | None]:
-    for keyframe in keyframes:
-        verdict = verifier.verify(recognizer.add(keyframe))
-        recognizer.feed_back(verdict.query.id, Loop.of(verdict))
-        yield Loop.of(verdict)

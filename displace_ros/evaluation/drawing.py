@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from displace_ros.evaluation.scene import Wall
-from displace_ros.keyframe import Keyframe
+from displace_ros.results import Loop
 from displace_ros.verify.matching import Matches
 
 _INK, _DAY, _DUSK, _LOOP = (50, 50, 50), (30, 150, 240), (170, 80, 60), (70, 180, 40)
+_FALSE = 40, 40, 220
 _PAIR_PX, _MARGIN_PX = (320, 240), 12
 
 
@@ -34,30 +35,37 @@ def draw_pair(matches: Matches, caption: str) -> np.ndarray:
     return canvas
 
 
-def draw_route(
-    walls: Sequence[Wall],
-    keyframes: Sequence[Keyframe],
-    lap: int,
-    loops: Sequence[tuple[int, int]],
-    size: tuple[int, int],
-) -> np.ndarray:
-    """From above. The second lap starts at keyframe `lap`."""
-    canvas = np.full((size[1], size[0], 3), 255, np.uint8)
-    corners = np.array([end for wall in walls for end in (wall.start, wall.end)])
-    scale = min((np.array(size) - [4 * _MARGIN_PX, 120]) / np.ptp(corners, axis=0))
-    middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+class Plan:
+    """The scene from above, with room for the walls and for the poses of `extent`."""
 
-    def at(point: Sequence[float] | np.ndarray) -> list[int]:
-        return [round(value) for value in (point - middle) * [scale, -scale] + np.array(size) / 2]
+    def __init__(self, walls: Sequence[Wall], extent: Sequence[np.ndarray], size: tuple[int, int]) -> None:
+        corners = np.array([end for wall in walls for end in (wall.start, wall.end)] + [one[:2, 3] for one in extent])
+        self._walls, self._size = walls, size
+        self._scale = min((np.array(size) - [2 * _MARGIN_PX, 44]) / np.ptp(corners, axis=0))
+        self._middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
 
-    spots = [at(keyframe.odom_T_camera[:2, 3]) for keyframe in keyframes if keyframe.odom_T_camera is not None]
-    for wall in walls:
-        cv2.line(canvas, at(wall.start), at(wall.end), _INK, 3, cv2.LINE_AA)
-    for query, match in loops:
-        cv2.line(canvas, spots[query], spots[match], _LOOP, 2, cv2.LINE_AA)
-    for index, spot in enumerate(spots):
-        cv2.circle(canvas, spot, 4, _DAY if index < lap else _DUSK, -1, cv2.LINE_AA)
-    for index, (label, colour) in enumerate((("by day", _DAY), ("at dusk", _DUSK), (f"{len(loops)} loops", _LOOP))):
-        cv2.circle(canvas, (32 + 120 * index, 26), 6, colour, -1, cv2.LINE_AA)
-        _write(canvas, label, 46 + 120 * index, 32)
-    return canvas
+    def draw(
+        self, title: str, poses: Sequence[np.ndarray], lap: int, loops: Sequence[Loop], planted: Loop | None
+    ) -> np.ndarray:
+        """The second lap starts at pose `lap`."""
+        canvas = np.full((self._size[1], self._size[0], 3), 255, np.uint8)
+        spots = [self._at(pose[:2, 3]) for pose in poses]
+        for wall in self._walls:
+            cv2.line(canvas, self._at(wall.start), self._at(wall.end), _INK, 2, cv2.LINE_AA)
+        for loop in loops:
+            cv2.line(canvas, spots[loop.query], spots[loop.match], _LOOP, 1, cv2.LINE_AA)
+        if planted:
+            cv2.line(canvas, spots[planted.query], spots[planted.match], _FALSE, 2, cv2.LINE_AA)
+            x, y = np.add(spots[planted.query], spots[planted.match]) // 2
+            _write(canvas, "planted false loop", x - 125, y + 38, _FALSE)
+        for index, spot in enumerate(spots):
+            cv2.circle(canvas, spot, 3, _DAY if index < lap else _DUSK, -1, cv2.LINE_AA)
+        _write(canvas, title, _MARGIN_PX, 21)
+        for index, (label, colour) in enumerate((("day", _DAY), ("dusk", _DUSK), (f"{len(loops)} loops", _LOOP))):
+            cv2.circle(canvas, (380 + 75 * index, 16), 5, colour, -1, cv2.LINE_AA)
+            _write(canvas, label, 390 + 75 * index, 21)
+        return canvas
+
+    def _at(self, point: Sequence[float] | np.ndarray) -> list[int]:
+        centre = np.array(self._size) / 2 + [0, 12]
+        return [round(value) for value in (point - self._middle) * [self._scale, -self._scale] + centre]

@@ -1,11 +1,14 @@
 """Rendered drives, as keyframes."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from displace_ros.camera import Camera
 from displace_ros.evaluation.scene import CAMERA, DAY, Light, Wall, block, render, route
+from displace_ros.geometry import distance_m, inverse, rigid
 from displace_ros.keyframe import Keyframe
 
 
@@ -38,3 +41,17 @@ def visit(number: int, camera: Camera = CAMERA) -> Iterator[Keyframe]:
     )
     poses = route(waypoints, random.uniform(1.1, 1.3), random.uniform(-0.9, 0.9) * bool(number))
     return drive(walls, poses, light if number else DAY, 1000.0 * number, camera=camera)
+
+
+def drifting(
+    poses: Sequence[np.ndarray], deg_per_m: float = 0.4, scale: float = 1.02, seed: int = 0
+) -> list[np.ndarray]:
+    """What odometry makes of a route of optical frames: it pulls to the left, measures long, and is noisy."""
+    random, driven = np.random.default_rng(seed), [poses[0]]
+    for before, after in pairwise(poses):
+        step = inverse(before) @ after
+        metres = distance_m(step)
+        turn = random.normal(0, 0.05 * metres**0.5, 3) - [0, deg_per_m * metres, 0]
+        slip = rigid(Rotation.from_rotvec(turn, degrees=True).as_matrix(), random.normal(0, 0.005 * metres**0.5, 3))
+        driven.append(driven[-1] @ rigid(step[:3, :3], scale * step[:3, 3]) @ slip)
+    return driven

@@ -18,6 +18,10 @@ def start(module: str) -> None:
 
 place_recognizer = partial(start, "recognizer_node")
 geometric_verifier = partial(start, "verifier_node")
+pose_graph = partial(start, "pose_graph_node")
+rtabmap_bridge = partial(start, "bridges.rtabmap")
+initial_pose_bridge = partial(start, "bridges.initial_pose")
+openvins_bridge = partial(start, "bridges.openvins")
 
 if __name__ == "__main__":
     start(sys.argv.pop(1))

@@ -1,0 +1,1 @@
+"""Odometry and loops in, corrected poses out. Only solver.py needs GTSAM."""

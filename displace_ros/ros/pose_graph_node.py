@@ -1,0 +1,151 @@
+"""The pose_graph node."""
+
+import logging
+import math
+import time
+from contextlib import closing
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Path as PathMessage
+
+from displace_ros import msg
+from displace_ros.geometry import inverse
+from displace_ros.inputs.messages import decode_pose, frame_of, stamp_ns
+from displace_ros.maps.map_file import MapFile
+from displace_ros.results import Purpose
+from displace_ros.ros import convert
+from displace_ros.ros.base import BaseNode, run, wall_clock
+from displace_ros.ros.bridges.shared import warn_once
+from displace_ros.ros.worker import Worker
+from displace_ros.stack_params import PoseGraphParams
+from displace_ros.view import View
+
+log = logging.getLogger("displace_ros")
+SHARE = 0.2
+"""Solving and publishing cost more as the map grows, so they get only this share of the time."""
+
+
+class PoseGraphNode(BaseNode[PoseGraphParams]):
+    """Only the worker touches the graph, so that map -> odom goes on during a solve."""
+
+    def __init__(self) -> None:
+        from displace_ros.graph.pose_graph import PoseGraph  # Here, a missing GTSAM is one message.
+
+        super().__init__("pose_graph", PoseGraphParams)
+        self._new_graph = partial(PoseGraph, self.params)
+        self._graph, self._last_number, self._knows_map = self._new_graph(), math.inf, False
+        self._sessions: dict[str, tuple[int, str]] = {}
+        """For each source, its present session and odometry frame."""
+        self._map_T_odoms: dict[str, np.ndarray] = {}
+        self._next_s, self._path_outdated, self._path_readers = 0.0, False, 0
+        self._path = self.create_publisher(PathMessage, "corrected_path", 1)
+        self._corrections = self.create_publisher(msg.Corrections, "corrections", 1)
+        if self.params.publish_tf:
+            self._publish_tf()
+        self._worker = Worker(1, on_failure=lambda: None)
+        self.create_subscription(
+            msg.Verdict, "verdicts", lambda one: self._worker.insist(partial(self._take, one)), 1000
+        )
+        self.create_timer(0.1, self._tick, clock=wall_clock())
+        log.info("ready")
+
+    def _publish_tf(self) -> None:
+        if find_spec("tf2_msgs"):
+            from displace_ros.ros.map_to_odom import MapToOdom
+
+            MapToOdom(self, self.params.map_frame, lambda: self._map_T_odoms)
+        else:
+            log.warning("there is no tf2_msgs, so the path is published, but not map -> odom")
+
+    def _tick(self) -> None:
+        if self._worker.failure:
+            raise self._worker.failure
+        before, self._path_readers = self._path_readers, self._path.get_subscription_count()
+        self._path_outdated |= self._path_readers > before
+        if time.monotonic() > self._next_s:
+            self._next_s = math.inf
+            self._worker.insist(self._catch_up)
+
+    def _take(self, verdict: msg.Verdict) -> None:
+        odom_T_camera = decode_pose(verdict.odom_t_camera[0]) if verdict.odom_t_camera else None
+        if verdict.purpose == Purpose.MAPPING.value:
+            self._add(verdict, odom_T_camera)
+        elif verdict.purpose == Purpose.LOCALIZING.value and verdict.map_t_camera:
+            map_T_camera = decode_pose(verdict.map_t_camera[0].pose.pose)
+            if map_T_camera is not None and odom_T_camera is not None:
+                self._map_T_odoms = self._map_T_odoms | {verdict.odom_frame: map_T_camera @ inverse(odom_T_camera)}
+
+    def _add(self, verdict: msg.Verdict, odom_T_camera: np.ndarray | None) -> None:
+        query = verdict.query
+        if query.number <= self._last_number:  # The first keyframe, or the recognizer has begun another map.
+            self._start(query)
+        self._last_number = query.number
+        self._knows_map |= query.session == 1
+        if odom_T_camera is None:
+            warn_once("leaving out keyframes without odometry, or without the mounting")
+            return
+        view = View(query.number, query.session, 0, 0, stamp_ns(query), query.source, frame_of(query),
+                    odom_T_camera=odom_T_camera, map_T_camera=odom_T_camera, map_frame=query.session)  # fmt: skip
+        self._graph.add(view, convert.loop_from(verdict.loop[0]) if verdict.loop else None)
+        is_new = self._sessions.get(query.source) != (query.session, verdict.odom_frame)
+        if is_new and not self._graph.is_joined(query.session):
+            log.info("session %d has no place in the map until a metric loop joins it", query.session)
+        self._sessions[query.source] = query.session, verdict.odom_frame
+        self._path_outdated = True
+        self._place_odometry()
+
+    def _start(self, first: msg.KeyframeId) -> None:
+        self._graph, self._sessions, self._knows_map = self._new_graph(), {}, bool(self.params.map_file)
+        if self.params.map_file:  # Not sooner: the recognizer may only just have created it.
+            with closing(MapFile(Path(self.params.map_file))) as file:
+                self._graph.load(file, first.number)
+            log.info("took in %d keyframes of %s", len(self._graph.vertices), self.params.map_file)
+        elif first.session > 1:
+            log.warning("publishing nothing without the map's first session; set map_file to the recognizer's")
+
+    def _place_odometry(self) -> None:
+        """Where several cameras share one odometry, the oldest session places it."""
+        self._map_T_odoms = {
+            frame: self._graph.map_T_odom(session)
+            for session, frame in sorted(self._sessions.values(), reverse=True)
+            if self._knows_map and self._graph.is_joined(session)
+        }
+
+    def _catch_up(self) -> None:
+        start_s = time.monotonic()
+        if self._knows_map and self._graph.stale:
+            self._graph.optimize()
+            self._place_odometry()
+            self._path_outdated = True
+            self._publish_corrections()
+        if self._knows_map and self._path_outdated and self._path_readers:
+            self._path_outdated = False
+            self._publish_path()
+        self._next_s = start_s + (time.monotonic() - start_s) / SHARE
+
+    def _publish_corrections(self) -> None:
+        """Not of a session that is not joined: the map may have joined it by the time that they arrive."""
+        graph = self._graph
+        poses = {id_: pose for id_, pose in graph.corrections().items() if graph.is_joined(graph.vertices[id_].session)}
+        if poses:
+            cameras = list(map(convert.pose_message, poses.values()))
+            self._corrections.publish(msg.Corrections(numbers=list(poses), map_t_cameras=cameras))
+
+    def _publish_path(self) -> None:
+        frame = self.params.map_frame
+        poses = [
+            PoseStamped(header=convert.header(vertex.stamp_ns, frame), pose=convert.pose_message(vertex.map_T_camera))
+            for vertex in self._graph.trajectory()
+        ]
+        self._path.publish(PathMessage(header=convert.header(self.get_clock().now().nanoseconds, frame), poses=poses))
+
+    def finish(self) -> None:
+        self._worker.stop()
+
+
+def main() -> None:
+    run(PoseGraphNode)
