@@ -13,7 +13,7 @@ from displace_ros.geometry import to_xyz_quaternion
 from displace_ros.results import Judgement, Verdict
 from displace_ros.view import View
 
-LOOP_HEADER = "query,match,score,accepted,reason,inliers,query_stamp,match_stamp,pose,tx,ty,tz,qx,qy,qz,qw"
+LOOP_HEADER = "query,match,score,accepted,reason,inliers,query_stamp,match_stamp,pose,tx,ty,tz,qx,qy,qz,qw,found_by"
 
 
 def seconds(stamp_ns: int) -> str:
@@ -51,6 +51,7 @@ def write_run(verdicts: Iterable[Verdict], counts: Mapping[str, int], folder: Pa
     if localizing:
         (folder / "poses.txt").write_text("".join(poses.values()))
     summary: dict[str, Any] = {name: counts[name] for name in ("frames", "undecodable", "keyframes")}
+    summary["network_spared"] = counts["spared"]
     summary |= {"loops": reasons.pop("accepted", 0), "refused": dict(reasons.most_common())}
     (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
     return summary
@@ -60,4 +61,12 @@ def _loop_row(query: View, judgement: Judgement) -> list[object]:
     match, pose = judgement.match, judgement.match_T_query
     verdict = f"{judgement.score:.12f}", int(judgement.accepted), judgement.reason.value, judgement.inliers
     posed = [pose.kind.value, *pose_fields(pose.matrix)] if pose else ["none", *[""] * 7]
-    return [query.id, match.id, *verdict, seconds(query.stamp_ns), seconds(match.stamp_ns), *posed]
+    return [
+        query.id,
+        match.id,
+        *verdict,
+        seconds(query.stamp_ns),
+        seconds(match.stamp_ns),
+        *posed,
+        judgement.found_by.value,
+    ]

@@ -7,15 +7,17 @@ from typing import Annotated
 import typer
 
 from displace_ros import __version__
-from displace_ros.cli import places, runs, train
+from displace_ros.cli import evaluate, places, runs, tune, words
 from displace_ros.cli.console import err, out, show_log
 from displace_ros.errors import DisplaceError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(runs.replay)
 app.command()(runs.localize)
+app.command()(evaluate.evaluate)
+app.command()(tune.tune)
 app.add_typer(places.app, name="map")
-app.add_typer(train.app, name="train")
+app.add_typer(words.app, name="train")
 
 
 def _print_version(wanted: bool) -> None:

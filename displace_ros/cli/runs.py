@@ -1,9 +1,8 @@
 """`displace replay` and `displace localize`."""
 
-import time
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,7 +19,7 @@ Assignments = Annotated[list[str] | None, Option("-p", "--param", metavar="NAME:
 
 
 def replay(
-    inputs: Annotated[list[Path], Argument(help="Bags, folders of pictures or maps; each is one session.")],
+    inputs: Annotated[list[Path], Argument(help="Bags, videos, folders of pictures or maps; each is one session.")],
     folder: Out,
     map_file: Annotated[Path | None, Option("--map", help="The map to create or extend.")] = None,
     camera: CameraFile = None,
@@ -44,7 +43,7 @@ def replay(
 
 
 def localize(
-    recording: Annotated[Path, Argument(metavar="INPUT", help="A bag or a folder of pictures.")],
+    recording: Annotated[Path, Argument(metavar="INPUT", help="A bag, a video or a folder of pictures.")],
     folder: Out,
     map_file: Annotated[Path, Option("--map", help="The map, which is not changed without --update.")],
     camera: CameraFile = None,
@@ -77,12 +76,13 @@ def _run(
     **flags: str,
 ) -> None:
     from displace_ros import replay as engine
-    from displace_ros.inputs.files import read_camera, read_trajectory
-    from displace_ros.inputs.recordings import open_recording
+    from displace_ros.evaluation.report.page import write_report
+    from displace_ros.evaluation.run import Run
+    from displace_ros.evaluation.run_setup import Setup
+    from displace_ros.evaluation.trace import tracing
     from displace_ros.outputs import write_run
     from displace_ros.param_files import load_params
     from displace_ros.recognizer import PlaceRecognizer
-    from displace_ros.verifier import GeometricVerifier
 
     params, verifier_params = load_params(params_file, assignments or [])
     # The robot's own parameter file names its map, which trying settings on a bag must not extend.
@@ -90,27 +90,33 @@ def _run(
     params = params.model_copy(update={"map_file": asked} | {name: value for name, value in flags.items() if value})
     if params.map_file and Path(params.map_file).resolve() in map(Path.resolve, inputs):
         raise InputError(f"{params.map_file} cannot be both an input and the map; give --map a new name")
-    recordings = [open_recording(path, params) for path in inputs]
-    supplied = engine.Supplied(
-        read_camera(camera, params.pictures == "rectified") if camera else None,
-        read_trajectory(poses) if poses else None,
-    )
-    supplied.check(recordings)
+    setup = Setup(params, verifier_params, tuple(inputs), camera, poses)
+    recordings, supplied = setup.open()
     folder.mkdir(parents=True, exist_ok=True)
 
-    with closing(PlaceRecognizer(params)) as recognizer, progress("frames", sum(map(len, recordings))) as advance:
-        start = time.monotonic()
-        verdicts = engine.replay(recordings, recognizer, GeometricVerifier(verifier_params), supplied, advance)
+    with (
+        closing(PlaceRecognizer(params)) as recognizer,
+        tracing(folder, setup, recognizer, recordings) as verifier,
+        progress("frames", sum(map(len, recordings))) as advance,
+    ):
+        verdicts = engine.replay(recordings, recognizer, verifier, supplied, advance)
         summary = write_run(verdicts, recognizer.counts, folder, localizing=not recognizer.mapping)
-    found = f"{summary['loops']} {'loops' if recognizer.mapping else 'localized'}"
+    with Run.open(folder) as run:
+        _tell(summary, run.timings["wall_s"], folder, recognizer.mapping)
+        out.print(f"see {write_report(run)}")
+
+
+def _tell(summary: dict[str, Any], wall_s: float, folder: Path, mapping: bool) -> None:
+    found = f"{summary['loops']} {'loops' if mapping else 'localized'}"
     out.print(
-        f"{summary['frames']} frames, {summary['keyframes']} keyframes, {found} "
-        f"in {time.monotonic() - start:.1f} s; results in {folder}"
+        f"{summary['frames']} frames, {summary['keyframes']} keyframes, {found} in {wall_s:.1f} s; results in {folder}"
     )
     if summary["undecodable"]:
         out.print(f"skipped as undecodable: {summary['undecodable']}")
+    if summary["network_spared"]:
+        out.print(f"the gate spared the network {summary['network_spared']} runs")
     if summary["refused"]:
         counts = ", ".join(f"{reason} {count}" for reason, count in summary["refused"].items())
-        out.print(f"{'no loop' if recognizer.mapping else 'not localized'}: {counts}")
+        out.print(f"{'no loop' if mapping else 'not localized'}: {counts}")
     if "no_metric_pose" in summary["refused"] and not summary["loops"]:
         out.print("a pose needs --camera here, and a map that was made with --camera and --poses, or with their topics")

@@ -50,7 +50,8 @@ def test_numbers_go_on_in_a_map_and_loops_carry_the_query_in_the_match(site):
 def test_two_replays_give_identical_files(site, tmp_path):
     for name in "ab":
         succeed("replay", site / "day", site / "dusk", "--out", tmp_path / name, "--camera", site / "day/camera.yaml")
-    first, second = ({path.name: path.read_bytes() for path in (tmp_path / name).iterdir()} for name in "ab")
+    files = "loops.csv", "keyframes.csv", "summary.json"
+    first, second = ({file: (tmp_path / name / file).read_bytes() for file in files} for name in "ab")
     assert first == second and b",accepted," in first["loops.csv"].partition(b"\n")[2]
 
 
