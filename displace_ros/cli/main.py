@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from displace_ros import __version__
-from displace_ros.cli import evaluate, places, runs, tune, words
+from displace_ros.cli import evaluate, export, places, runs, tune, words
 from displace_ros.cli.console import err, out, show_log
 from displace_ros.errors import DisplaceError
 
@@ -16,6 +16,7 @@ app.command()(runs.replay)
 app.command()(runs.localize)
 app.command()(evaluate.evaluate)
 app.command()(tune.tune)
+app.command()(export.export)
 app.add_typer(places.app, name="map")
 app.add_typer(words.app, name="train")
 

@@ -10,7 +10,7 @@ from displace_ros.inputs.recordings import open_recording
 from displace_ros.params import RecognizerParams, VerifierParams
 from displace_ros.replay import Supplied
 
-_PATHS = ("map_file", "mask_file", "model", "place_model", "vocabulary", "words_file")
+_PATHS = ("map_file", "mask_file", "model", "place_model", "words_file")
 
 
 @dataclass(frozen=True)
