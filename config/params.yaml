@@ -5,8 +5,10 @@
     odometry_drift: 0.1
     # How far apart two views of one place may be, beyond that
     odometry_slack_m: 1.5
-    # Messages that may wait for a node; beyond it the oldest is dropped
+    # Messages of a camera that may wait; beyond it the oldest is dropped
     queue_size: 8
+    # The frame_id of relocalized poses and of markers
+    map_frame: "map"
     # The map to create or extend; if empty, the map lives in memory
     map_file: ""
     # Localization only reads the map; update localizes, and adds new looks of known places
@@ -15,6 +17,10 @@
     max_references: 2
     # Later visits' references are evicted to keep the map under this; 0 is no limit
     max_map_mb: 0.0
+    # When the bag of words is sure, it narrows the search (shortlist) or spares the network (cascade)
+    gate: "cascade"
+    # For a new map: a file from `displace train words`; if empty, the shipped one
+    words_file: ""
     # How a place's references rank it in the search
     place_scoring: "best"
     # For learned scoring: a file from `displace train displace`
@@ -53,10 +59,8 @@
     precision: "auto"
     # CPU threads for the network
     threads: 1
-    # A folder with the backbone's model.safetensors; if empty, it is downloaded once
+    # A folder with the backbones' weights; if empty, they are downloaded once
     weights_dir: ""
-    # A file from `displace train vocabulary`; if empty, the shipped one
-    vocabulary: ""
     # The robot's frame, whose pose localization publishes
     base_frame: "base_link"
     # The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static
@@ -65,7 +69,7 @@
     odom_frame: "odom"
     # Survey mode: keyframes take their map pose from this TF frame, such as map
     survey_frame: ""
-    # With several cameras or robots, their namespaces; each has the topics below, which must be relative
+    # With several cameras or robots, their namespaces; relative topics lie in each, absolute ones are shared
     # cameras: []
     # The pictures (Image or CompressedImage)
     image_topic: ""
@@ -93,8 +97,10 @@
     odometry_drift: 0.1
     # How far apart two views of one place may be, beyond that
     odometry_slack_m: 1.5
-    # Messages that may wait for a node; beyond it the oldest is dropped
+    # Messages of a camera that may wait; beyond it the oldest is dropped
     queue_size: 8
+    # The frame_id of relocalized poses and of markers
+    map_frame: "map"
     # The confidence that a loop needs: lower for recall, higher for caution
     min_score: 0.99
     # Keypoint matches that RANSAC must confirm on every loop
@@ -103,5 +109,3 @@
     min_pose_inliers: 20
     # Reprojection error of such a point, in the stored picture
     max_error_px: 3.0
-    # The frame_id of relocalized poses
-    map_frame: "map"

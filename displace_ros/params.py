@@ -103,8 +103,7 @@ class RecognizerParams(Params):
     device: Literal["auto", "cpu", "cuda"] = _fixed("auto", "Where the network runs; auto: CUDA if there is one")
     precision: Literal["auto", "int8", "fp32"] = _fixed("auto", "On the CPU; auto: int8 on x86, else fp32")
     threads: int = _fixed(1, "CPU threads for the network", ge=1, le=256)
-    weights_dir: str = _fixed("", "A folder with the backbone's model.safetensors; if empty, it is downloaded once")
-    vocabulary: str = _fixed("", "A file from `displace train vocabulary`; if empty, the shipped one")
+    weights_dir: str = _fixed("", "A folder with the backbones' weights; if empty, they are downloaded once")
     base_frame: str = _fixed("base_link", "The robot's frame, whose pose localization publishes")
     base_T_camera: list[float] = _fixed(
         [], "The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static"

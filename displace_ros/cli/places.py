@@ -136,9 +136,12 @@ def consolidate(path: File, seed: Annotated[int, Option(min=0)] = 0) -> None:
     from displace_ros.maps.map_file import MapFile
     from displace_ros.maps.place_map import PlaceMap
     from displace_ros.training import closed_form
+    from displace_ros.training.validation import usable
 
     with closing(MapFile(path, "write")) as file:
-        fitted = closed_form.consolidate(PlaceMap(file).references(), file.model, seed)
+        place_map = PlaceMap(file)
+        chosen = usable(place_map.catalogue.rows["place"], closed_form.MIN_REVISITED, seed)
+        fitted = closed_form.consolidate(place_map.references(place_map.catalogue.ids[chosen]), file.model, seed)
         file.set_fitted("projection", fitted.to_bytes())
     out.print(f"fitted to {len(fitted.places)} places: {fitted.validation}")
     out.print(

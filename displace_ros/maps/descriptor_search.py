@@ -13,7 +13,8 @@ from displace_ros.retrieve.ranking import Ranking
 MAX_EXACT = 8000
 """References that an exact search gets through in about 5 ms."""
 MAX_UNSAVED = 20_000
-"""The index is trained again after this many new references, or when they have doubled. Opening encodes them."""
+"""The index is trained again once this many references have come or gone, or half of the map has. Opening encodes
+the new ones."""
 RANKED = 1000
 
 
@@ -23,8 +24,10 @@ class DescriptorSearch:
     def __init__(self, file: MapFile, catalogue: Catalogue) -> None:
         self._file, self._catalogue, self._exact = file, catalogue, Index()
         self._builder: IndexBuilder | None = None
-        self._compressed, below = stored_index(file.database)
+        self._compressed, below = stored_index(file.database) if len(catalogue.ids) >= MAX_EXACT else (None, 0)
         self._unsaved = self._catch_up(below)
+        if self._compressed is not None:  # References that are gone crowd its answers, so they count as changes.
+            self._unsaved += len(self._compressed) - len(catalogue.ids)
 
     @property
     def is_exact(self) -> bool:
@@ -50,17 +53,19 @@ class DescriptorSearch:
     def remove(self, row: int) -> None:
         if self._compressed is None:
             self._exact.remove(row)
+        else:
+            self._unsaved += 1
 
     def rank(self, descriptor: np.ndarray, also: Area | None = None, only: np.ndarray | None = None) -> Ranking:
         """Rank the references `only`, or else the map. Those of `also` are in any case among the rows."""
         self.tend()
         rows = self._catalogue.rows
-        if only is None and self._compressed is None:
-            return Ranking(rows, self._exact.similarities(descriptor))
-        if only is None and self._compressed is not None:
-            ids, rough = self._compressed.search(descriptor, RANKED)
-        elif only is not None:
+        if only is not None:
             ids, rough = only, np.full(len(only), np.nan)
+        elif self._compressed is not None:
+            ids, rough = self._compressed.search(descriptor, RANKED)
+        else:
+            return Ranking(rows, self._exact.similarities(descriptor))
         extra = np.array(also.references(self._file) if also else [], np.int64)
         ids, first = np.unique(np.concatenate([ids, extra]), return_index=True)
         found, held = self._catalogue.find(ids)

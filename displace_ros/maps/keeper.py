@@ -6,8 +6,8 @@ import numpy as np
 
 from displace_ros.keyframe import Fix
 from displace_ros.maps.curator import Curator
-from displace_ros.maps.reference_tables import Reference
 from displace_ros.maps.place_map import PlaceMap
+from displace_ros.maps.reference_tables import Reference
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Loop, PoseKind
 from displace_ros.view import AREA_STEPS, View

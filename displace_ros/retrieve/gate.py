@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from displace_ros.maps.place_map import PlaceMap
-from displace_ros.results import Candidate, FoundBy
+from displace_ros.results import UNRIVALLED, Candidate, FoundBy
 from displace_ros.retrieve.corners import on_grid, outside
 from displace_ros.retrieve.reranker import Reranker
 from displace_ros.retrieve.search import Scope, Search
 
 MIN_CORNERS = 30
 """That agree on one layout. Unrelated pictures reach about half as many."""
-MIN_STANDING = 2.5
 MIN_COVERED = 0.6
 """Of the query's corners, those that lie near agreeing ones. The rest may show something new, which needs a
 reference of its own."""
@@ -41,7 +40,7 @@ def ask_gate(place_map: PlaceMap, reranker: Reranker, scope: Scope, corners: np.
     candidate, match = found
     grid = candidate.view.content.tokens.shape
     if (
-        candidate.standing < MIN_STANDING
+        candidate.background > candidate.patch_score / UNRIVALLED
         or match.nearness < MIN_NEARNESS * match.score
         or _covered(on_grid(corners, grid), match.query_centres) < MIN_COVERED
     ):

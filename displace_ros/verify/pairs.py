@@ -7,7 +7,7 @@ import numpy as np
 from displace_ros.params import VerifierParams
 from displace_ros.results import Candidate, Candidates, Pose
 from displace_ros.retrieve.rerank import Patches, match_patches
-from displace_ros.verify.evidence import Measurement
+from displace_ros.verify.evidence import MAX_PATCH_SCORE, Measurement
 from displace_ros.verify.keypoints import Keypoints
 from displace_ros.verify.matching import Matches, match_keypoints
 from displace_ros.verify.pose import direction_pose, scaled_pose
@@ -49,7 +49,9 @@ class Pairs:
     def measure(self, query: View, candidate: Candidate) -> Measurement:
         matches = self.matches(query, candidate.view, candidate.warp)
         counts = len(matches), matches.support, matches.texture
-        return Measurement(candidate.standing, candidate.patch_score, *counts, matches.partial)
+        # With no tokens to tell, the layout is taken to be so alike that it breeds the most inliers by chance.
+        layout = candidate.patch_score if query.content.tokens.size else max(candidate.patch_score, MAX_PATCH_SCORE)
+        return Measurement(candidate.standing, layout, *counts, matches.partial)
 
     def metric_pose(self, query: View, match: View, others: tuple[View, ...], params: VerifierParams) -> Pose | None:
         """Return match_T_query. `others` are posed keyframes to triangulate with."""

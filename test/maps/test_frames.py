@@ -76,3 +76,45 @@ def test_a_verdict_applies_after_the_lag_however_early_it_came_and_a_late_one_is
     for _ in range(2):
         feedback.receive(10, Loop(10, 0, 1.0, 50))
     assert closed.count(10) == 1 and counts == {"late_verdicts": 1}
+
+
+def surveyed(keyframes):
+    """The lidar map's frame is not the odometry's."""
+    return [replace(one, anchor="map", anchor_T_camera=ELSEWHERE @ one.odom_T_camera) for one in keyframes]
+
+
+def test_a_survey_keeps_its_frame_and_older_sessions_move_into_it(tmp_path):
+    path, survey = tmp_path / "map.db", surveyed(lap(1.0, 0.3, DUSK, 1000)[:12])
+    for lost in (0, 5):
+        survey[lost] = replace(survey[lost], anchor_T_camera=None)
+    run(lap()[:12], map_file=str(path))
+    with closing(recognizer(map_file=str(path), mode="localization")) as places:
+        assert places.query(lap()[3]).anchor == ""
+    with closing(recognizer(map_file=str(path))) as places:
+        feed(places, survey)
+        places.correct({13: np.eye(4)})
+        places.follow(Trajectory((one.stamp_ns, np.eye(4)) for one in survey))
+        assert places.query(lap()[3]).anchor == "map"
+    run(surveyed(lap()[25:27]), map_file=str(path))
+    views = stored(path)
+    assert {view.map_frame for view in views} == {2} and views[12].map_T_camera is None
+    for view, keyframe in zip(views, [*lap()[:12], *survey, *lap()[25:27]], strict=True):
+        assert view.id == 12 or error(view.map_T_camera, ELSEWHERE @ keyframe.odom_T_camera) < (0.15, 1)
+
+
+def test_corrections_are_stored_and_later_keyframes_move_with_the_last(tmp_path):
+    with closing(recognizer(map_file=str(tmp_path / "map.db"))) as places:
+        feed(places, lap()[:4])
+        places.correct({2: ELSEWHERE @ lap()[2].odom_T_camera, 99: np.eye(4)})
+        feed(places, lap()[4:5])
+    for view, keyframe in zip(stored(tmp_path / "map.db"), lap()[:5], strict=True):
+        expected = keyframe.odom_T_camera if view.id < 2 else ELSEWHERE @ keyframe.odom_T_camera
+        assert np.allclose(view.map_T_camera, expected)
+
+
+def test_removing_a_session_gives_later_ones_their_own_places_back(tmp_path):
+    run(lap()[:6], lap(1.0, 0.3, DUSK)[:6], map_file=str(tmp_path / "map.db"))
+    assert any(view.place != view.spot for view in stored(tmp_path / "map.db"))
+    with closing(MapFile(tmp_path / "map.db", "write")) as file:
+        file.remove_session(1)
+    assert [view.place == view.spot for view in stored(tmp_path / "map.db")] == [True] * 6

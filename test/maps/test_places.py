@@ -13,8 +13,8 @@ from displace_ros.evaluation.scene import DUSK, NIGHT
 from displace_ros.inputs.quality import BRIGHTNESS, FEATURES, SHARPNESS
 from displace_ros.maps.curator import MAX_MISSES, Curator
 from displace_ros.maps.map_file import MapFile
-from displace_ros.maps.reference_tables import Reference
 from displace_ros.maps.place_map import PlaceMap
+from displace_ros.maps.reference_tables import Reference
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Loop
 from displace_ros.retrieve.place_models import unit
