@@ -9,6 +9,11 @@ import numpy as np
 from displace_ros.errors import CalibrationError
 
 _COEFFICIENTS = {"plumb_bob": (0, 4, 5, 8), "rational_polynomial": (0, 5, 8, 12, 14), "equidistant": (4,)}
+_MODEL_NAMES = {
+    **dict.fromkeys(("", "none", "radtan", "radial-tangential", "brown_conrady"), "plumb_bob"),
+    **dict.fromkeys(("equi", "fisheye", "kannala_brandt"), "equidistant"),
+}
+"""What drivers and calibration tools call ROS's models."""
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
 
 
@@ -45,8 +50,14 @@ class Camera:
         """From ROS's row-major K (9 numbers) or P (12)."""
         if len(matrix) not in (9, 12):
             raise CalibrationError(f"a camera matrix has 9 numbers, or 12 for a projection; this has {len(matrix)}")
-        (fx, _, cx), (_, fy, cy) = np.reshape(matrix, (3, -1))[:2, :3].tolist()
-        return cls(*size, fx, fy, cx, cy, model or "plumb_bob", tuple(map(float, distortion)))
+        (fx, _, cx), (_, fy, cy), last_row = np.reshape(matrix, (3, -1))[:, :3].tolist()
+        if any(last_row[:2]):
+            raise CalibrationError("a camera matrix is written row by row, and its last row starts with 0, 0")
+        model = model.strip().lower()
+        model, coefficients = _MODEL_NAMES.get(model, model), tuple(map(float, distortion))
+        if model == "equidistant" and not any(coefficients[4:]):  # Some drivers always send five.
+            coefficients = coefficients[:4]
+        return cls(*size, fx, fy, cx, cy, model, coefficients)
 
     @property
     def matrix(self) -> np.ndarray:

@@ -34,6 +34,15 @@ def from_xyz_quaternion(values: Sequence[float] | np.ndarray) -> np.ndarray:
     return rigid(Rotation.from_quat(numbers[3:]).as_matrix(), numbers[:3])
 
 
+def from_matrix(values: Sequence[float]) -> np.ndarray:
+    """From the rows of a 3x4 or 4x4 matrix. Raises ValueError unless it is about rigid."""
+    if len(values) in (12, 16) and np.isfinite(values).all():
+        rotation, translation = np.hsplit(np.reshape(values[:12], (3, 4)), [3])
+        if np.allclose(rotation.T @ rotation, np.eye(3), atol=0.01) and np.linalg.det(rotation) > 0:
+            return rigid(Rotation.from_matrix(rotation).as_matrix(), translation)
+    raise ValueError("a pose's matrix is a rotation and a translation, in 3 or 4 rows of 4 numbers")
+
+
 def to_xyz_quaternion(a_T_b: np.ndarray) -> list[float]:
     return [*a_T_b[:3, 3].tolist(), *Rotation.from_matrix(a_T_b[:3, :3]).as_quat().tolist()]
 

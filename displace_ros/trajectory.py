@@ -1,8 +1,7 @@
 """Poses over time."""
 
-import math
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,13 +10,11 @@ from displace_ros.geometry import inverse, rigid
 
 SAME_STAMP_NS = 20_000_000
 MAX_GAP_NS = 500_000_000
-JUMP_BACK_NS = 1_000_000_000
-"""A stamp that is this much older than the last is no straggler: time has started again."""
-MAX_SPEED_M_S = 50.0
 
 
 class Trajectory:
-    def __init__(self, stamped_poses: Iterable[tuple[int, np.ndarray]]) -> None:
+    def __init__(self, stamped_poses: Iterable[tuple[int, np.ndarray]], source: str = "") -> None:
+        self.source = source
         ordered = sorted(stamped_poses, key=lambda pair: pair[0])
         self.stamps_ns, self.poses = [pair[0] for pair in ordered], [pair[1] for pair in ordered]
 
@@ -33,13 +30,6 @@ class Trajectory:
         if nearest is None or abs(self.stamps_ns[nearest] - stamp_ns) > SAME_STAMP_NS:
             return None
         return self.poses[nearest]
-
-
-def is_jump(before: Sequence[float], after: Sequence[float], elapsed_ns: int) -> bool:
-    """Whether a position has moved as no robot can, or has been put back to the origin."""
-    moved_m, seconds = math.dist(before, after), abs(elapsed_ns) / 1e9
-    to_origin = math.hypot(*after) < 0.01 and moved_m > 0.3 + 3 * seconds
-    return to_origin or moved_m > 1 + MAX_SPEED_M_S * seconds
 
 
 def interpolate(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -24,17 +23,19 @@ from displace_ros.trajectory import Trajectory
 
 class Assembler:
     def __init__(
-        self, params: RecognizerParams, image_topic: str, transforms: Transforms | None = None, source: str = ""
+        self,
+        params: RecognizerParams,
+        image_topic: str,
+        transforms: Transforms,
+        source: str = "",
+        notices: Notices | None = None,
     ) -> None:
-        transforms = transforms or Transforms()
-        self.static = SimpleNamespace(add=partial(transforms.add, static=True))
-        self.source, self._pictures, self._notices = source, params.pictures, Notices(source)
+        self.source, self._pictures, self.notices = source, params.pictures, notices or Notices(source)
         self._named_rectified = "rect" in image_topic.rpartition("image")[2] or "/rect" in image_topic
-        self.placer = Placer(params, transforms, self._notices)
+        self.placer = Placer(params, transforms, self.notices)
 
     def frame(self, bundle: Bundle) -> Frame:
-        """For a stream's pictures, in their order."""
-        bundle = self.placer.with_odometry(bundle)
+        """For a stream's picture, which is decoded only if it is wanted."""
         load = partial(self._decode, bundle, self.placer.place(bundle))
         return Frame(messages.stamp_ns(bundle.picture), load, False, bundle.epoch, self.source)
 
@@ -47,10 +48,12 @@ class Assembler:
         body_T_camera = self.placer.body_T_camera
         if body_T_camera is None or self.placer.mounting_moves:
             why = "is unknown; set base_T_camera" if body_T_camera is None else "moves, and the path is the body's"
-            self._notices.without("the host's path", f"the camera's mounting {why}")
+            self.notices.without("the host's path", f"the camera's mounting {why}")
             return Trajectory([])
         poses = ((messages.stamp_ns(stamped), messages.decode_pose(stamped.pose)) for stamped in path.poses)
-        return Trajectory((stamp_ns, pose @ body_T_camera) for stamp_ns, pose in poses if pose is not None)
+        return Trajectory(
+            ((stamp_ns, pose @ body_T_camera) for stamp_ns, pose in poses if pose is not None), self.source
+        )
 
     def _decode(self, bundle: Bundle, placed: Placement) -> Keyframe:
         found, image = bundle.messages, messages.decode_picture(bundle.picture)
@@ -67,17 +70,17 @@ class Assembler:
             anchor=self.placer.anchor,
             anchor_T_camera=placed.anchor_T_camera,
         )
-        with self._notices.leaving_out("CameraInfo"):
+        with self.notices.leaving_out("CameraInfo"):
             if Topic.CAMERA_INFO in found:
                 camera = messages.decode_camera(found[Topic.CAMERA_INFO], image, self._is_rectified(bundle))
                 keyframe = replace(keyframe, camera=camera)
-        with self._notices.leaving_out("depth"):
+        with self.notices.leaving_out("depth"):
             if Topic.DEPTH in found:
                 keyframe = replace(keyframe, depth_m=_depth(found, keyframe, placed.camera_T_depth))
-        with self._notices.leaving_out("the right picture"):
+        with self.notices.leaving_out("the right picture"):
             if Topic.RIGHT_IMAGE in found:
                 keyframe = replace(keyframe, stereo=_stereo(found, image))
-        with self._notices.leaving_out("the landmarks"):
+        with self.notices.leaving_out("the landmarks"):
             if Topic.LANDMARKS in found:
                 keyframe = replace(keyframe, landmarks=_landmarks(found[Topic.LANDMARKS], placed.camera_T_landmarks))
         return keyframe
@@ -95,13 +98,12 @@ def _depth(found: dict[Topic, Message], keyframe: Keyframe, camera_T_depth: np.n
             raise InputError(f"at {depth_m.shape[1]}x{len(depth_m)} it cannot cover the picture's field of view")
         return depth_m
     info = found.get(Topic.DEPTH_CAMERA_INFO)
-    depth_camera = info and messages.decode_camera(info, depth_m, rectified=False)
-    if camera_T_depth is None or depth_camera is None or keyframe.camera is None:
+    if camera_T_depth is None or info is None or keyframe.camera is None:
         raise InputError(
             f"it is in the frame {frame!r}, and the picture in {keyframe.frame_id!r}; "
             "use aligned depth, or supply both CameraInfo topics and TF"
         )
-    return register(depth_m, depth_camera, camera_T_depth, keyframe.camera)
+    return register(depth_m, messages.decode_camera(info, depth_m, rectified=False), camera_T_depth, keyframe.camera)
 
 
 def _stereo(found: dict[Topic, Message], left: np.ndarray) -> Stereo:

@@ -1,20 +1,25 @@
 """ROS bags, read with no ROS installed."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import repeat
 from pathlib import Path
 
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+from zstandard import FRAME_HEADER
 
-from displace_ros.errors import DisplaceError, FrameError, InputError
-from displace_ros.inputs.bag_topics import choose_topics
+from displace_ros.inputs.bag_topics import TF_TYPE, choose_cameras, choose_tf_topics
 from displace_ros.inputs.feed import Feed
-from displace_ros.inputs.frames import Frame
+from displace_ros.inputs.frames import Frame, lost_frame
+from displace_ros.inputs.messages import Message
+from displace_ros.inputs.notices import Notices
 from displace_ros.inputs.pairing import Topic
+from displace_ros.inputs.storage.bag_files import BagFiles
+from displace_ros.inputs.storage.blocks import Channel, Entry, inflate
 from displace_ros.inputs.transforms import Transforms
-from displace_ros.keyframe import Keyframe
 from displace_ros.params import RecognizerParams
 from displace_ros.trajectory import Trajectory
 
@@ -25,58 +30,82 @@ class Bag:
     """Messages are paired and keyframes picked just as the node does it."""
 
     def __init__(self, path: Path, params: RecognizerParams) -> None:
-        self.name, self._path = path.resolve().name, path
-        with self._open() as reader:
-            filled = {name: topic for name, topic in reader.topics.items() if topic.msgcount}
-        self.topics = choose_topics(str(path), {name: topic.msgtype or "" for name, topic in filled.items()}, params)
-        self._count = filled[self.topics[Topic.IMAGE]].msgcount
-        self._params = params.model_copy(update={"odom_topic": self.topics.get(Topic.ODOM, "")})
-        log.info("reading %s from %s", ", ".join(self.topics.values()), self.name)
+        self.name, self._files, self._params = path.resolve().name, BagFiles(path), params
+        self._types = {channel.topic: _type_of(channel) for channel in self._files.counts}
+        self.cameras = choose_cameras(str(path), self._types, params)
+        """The topics of each source."""
+        self._notices = {source: Notices(source) for source in self.cameras}
+        for topics in self.cameras.values():
+            log.info("reading %s from %s", ", ".join(topics.values()), self.name)
 
     def __len__(self) -> int:
-        return self._count
+        pictures = Counter(topics[Topic.IMAGE] for topics in self.cameras.values())
+        return sum(count * pictures[channel.topic] for channel, count in self._files.counts.items())
 
     def __iter__(self) -> Iterator[Frame | Trajectory]:
-        roles = {name: topic for topic, name in self.topics.items()}
-        transforms = Transforms()
-        feed = Feed(self._params, self.topics[Topic.IMAGE], transforms)
-        with self._open() as reader:
-            wanted = [
-                connection
-                for connection in reader.connections
-                if connection.topic in roles or connection.topic.endswith(("tf_static", "/tf"))
-            ]
-            for connection, _, data in reader.messages(wanted):
-                topic = roles.get(connection.topic)
-                try:
-                    message = reader.deserialize(data, connection.msgtype)
-                except Exception as error:  # Bad bytes surface as whatever the generated parser trips on.
-                    if topic is Topic.IMAGE:
-                        yield from feed.flush()
-                        yield _undecodable(f"the message on {connection.topic} is damaged: {error}")
-                    continue
-                if topic is None:
-                    transforms.add(message, connection.topic.endswith("static"))
-                    yield from feed.poll()
-                elif topic is Topic.PATH:
-                    yield feed.assembler.camera_path(message)
-                else:
-                    yield from feed.push(topic, message)
-        yield from feed.flush()
+        cameras = [
+            _Camera(topics, choose_tf_topics(topics[Topic.IMAGE], self._types), self._params, self._notices[source])
+            for source, topics in self.cameras.items()
+        ]
+        unread = len(self)
+        for item in self._play(cameras):
+            unread -= isinstance(item, Frame)
+            yield item
+        yield from repeat(lost_frame("it lies in a damaged part of the bag", next(iter(self.cameras))), unread)
 
-    @contextmanager
-    def _open(self) -> Iterator[AnyReader]:
-        try:
-            with AnyReader([self._path], default_typestore=get_typestore(Stores.LATEST)) as reader:
-                yield reader
-        except DisplaceError:
-            raise
-        except Exception as error:  # Each storage format has its own library, and its own errors.
-            raise InputError(f"cannot read the bag {self._path}: {error}") from error
+    def _play(self, cameras: list["_Camera"]) -> Iterator[Frame | Trajectory]:
+        for entry in self._files.read({name for camera in cameras for name in camera.roles}):
+            name = entry.channel.topic
+            listening = [camera for camera in cameras if name in camera.roles]
+            try:
+                message = deserialize(entry)
+            except Exception as error:  # Bad bytes surface as whatever the generated parser trips on.
+                for camera in listening:
+                    yield from camera.miss(name, f"a message on {name} is damaged: {error}")
+            else:
+                for camera in listening:
+                    yield from camera.take(name, message)
+        for camera in cameras:
+            yield from camera.feed.flush()
 
 
-def _undecodable(why: str) -> Frame:
-    def load() -> Keyframe:
-        raise FrameError(why)
+class _Camera:
+    def __init__(self, topics: dict[Topic, str], tf: list[str], params: RecognizerParams, notices: Notices) -> None:
+        self.roles: dict[str, Topic | None] = dict.fromkeys(tf) | {name: topic for topic, name in topics.items()}
+        self._transforms, self._notices = Transforms(), notices
+        params = params.model_copy(update={"odom_topic": topics.get(Topic.ODOM, "")})
+        self.feed = Feed(params, topics[Topic.IMAGE], self._transforms, notices.source, notices)
 
-    return Frame(0, load, epoch=None)
+    def take(self, name: str, message: Message) -> Sequence[Frame | Trajectory]:
+        topic = self.roles[name]
+        if topic is None:
+            self._transforms.add(message, static=name.endswith("static"))
+            return self.feed.poll()
+        return [self.feed.assembler.camera_path(message)] if topic is Topic.PATH else self.feed.push(topic, message)
+
+    def miss(self, name: str, why: str) -> list[Frame]:
+        if self.roles[name] is Topic.IMAGE:
+            return [*self.feed.flush(), lost_frame(why, self._notices.source)]
+        self._notices.without("some messages", why)
+        return []
+
+
+def _type_of(channel: Channel) -> str:
+    """As ROS 2 spells it."""
+    package, name = channel.type.partition("/")[0], channel.type.rpartition("/")[2]
+    return TF_TYPE if name == "tfMessage" else f"{package}/msg/{name}" if "/" in channel.type else channel.type
+
+
+@cache
+def _types(ros1: bool) -> Typestore:
+    """The messages that we read are the same in every release, so a bag's own definitions are not needed."""
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.LATEST)
+    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF_TYPE))
+    return store
+
+
+def deserialize(entry: Entry) -> Message:
+    kind, data = _type_of(entry.channel), entry.data
+    if entry.channel.ros1:
+        return _types(True).deserialize_ros1(data, kind)
+    return _types(False).deserialize_cdr(inflate(data, "zstd") if data.startswith(FRAME_HEADER) else data, kind)

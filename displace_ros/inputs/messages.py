@@ -8,9 +8,10 @@ import numpy as np
 from pointcloud2 import read_points
 
 from displace_ros.camera import Camera
-from displace_ros.errors import FrameError
+from displace_ros.errors import CalibrationError, FrameError
 from displace_ros.geometry import from_xyz_quaternion, is_pose
 from displace_ros.inputs.pictures import check_size, decompress, to_picture
+from displace_ros.inputs.rvl import decode_rvl
 from displace_ros.keyframe import Fix
 
 Message = Any
@@ -56,6 +57,10 @@ def frame_of(message: Message) -> str:
     return str(message.header.frame_id).lstrip("/")
 
 
+def child_frame_of(message: Message) -> str:
+    return str(message.child_frame_id).lstrip("/")
+
+
 def encoding_of(message: Message) -> str:
     """The pixels' encoding before any compression, in lower case."""
     return str(message.encoding if hasattr(message, "encoding") else message.format).partition(";")[0].strip().lower()
@@ -84,9 +89,7 @@ def decode_depth(message: Message) -> np.ndarray:
         pixels = decompress(bytes(message.data))
     else:
         data = bytes(message.data)
-        if "rvl" in message.format:
-            raise FrameError("compressedDepth in the RVL format is not supported; use png")
-        pixels = decompress(data[_DEPTH_HEADER.size :])
+        pixels = (decode_rvl if "rvl" in message.format else decompress)(data[_DEPTH_HEADER.size :])
         if encoding_of(message) == "32fc1":  # Stored as a quantised inverse.
             _, scale, offset = _DEPTH_HEADER.unpack_from(data)
             pixels = np.where(pixels > 0, scale / np.maximum(pixels - np.float32(offset), 1e-6), 0).astype(np.float32)
@@ -117,15 +120,21 @@ def _numbers(info: Message, name: str) -> list[float]:
     return [float(value) for value in getattr(info, name if hasattr(info, name) else name.upper())]
 
 
-def decode_camera(info: Message, image: np.ndarray, rectified: bool) -> Camera | None:
-    """The intrinsics at the picture's size, or None from an uncalibrated camera, which sends zeros."""
+def decode_camera(info: Message, image: np.ndarray, rectified: bool) -> Camera:
+    """The intrinsics at the picture's size."""
     if not any(_numbers(info, "k")):
-        return None
+        raise CalibrationError("it is all zeros, as from a camera that is not calibrated")
     size = int(info.width) or image.shape[1], int(info.height) or len(image)
     if rectified:
         camera = Camera.from_matrix(size, _numbers(info, "p" if _numbers(info, "p")[0] else "k"))
     else:
         camera = Camera.from_matrix(size, _numbers(info, "k"), info.distortion_model, _numbers(info, "d"))
+    # Where no size is stated, the principal point alone can show that K is for another one.
+    reach = 0.45 if info.width else 0.2
+    if max(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5)) > reach:
+        raise CalibrationError(
+            f"its principal point ({camera.cx:.0f}, {camera.cy:.0f}) belongs to another size than {size[0]}x{size[1]}"
+        )
     if info.roi.width and info.roi.height:
         camera = camera.cropped(info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height)
     return camera.for_picture(image)

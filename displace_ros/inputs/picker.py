@@ -23,7 +23,7 @@ class Picker:
     def too_soon(self, stamp_ns: int, params: RecognizerParams) -> bool:
         """Answered before a picture is decoded. Stamps that do not advance hold nothing back."""
         # A twentieth of slack, or jitter would halve the rate of a camera that runs at just this period.
-        return self._picked_ns is not None and 0 < stamp_ns - self._picked_ns < 0.95e9 * params.keyframe_period_s
+        return self._picked_ns is not None and 0 < abs(stamp_ns - self._picked_ns) < 0.95e9 * params.keyframe_period_s
 
     def picks(self, keyframe: Keyframe, params: RecognizerParams) -> bool:
         now_ns, thumbnail = keyframe.stamp_ns, Thumbnail(keyframe.image)

@@ -1,6 +1,6 @@
 """Where a camera was when it took a picture: on its robot, in the odometry's frame, and in a surveyed map."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,36 +32,15 @@ class Placer:
         )
         """The latest mounting on the body whose odometry arrives."""
         self.mounting_moves = False
-        self._base, self._odom = params.base_frame.lstrip("/"), params.odom_frame.lstrip("/")
-        self._several, self._tf, self._notices = len(params.cameras) > 1, transforms, notices
-        self._has_topic = bool(params.odom_topic)
-        self._last_tf_ns: int | None = None
-        self._resets = 0
+        self._base, self._several = params.base_frame.lstrip("/"), len(params.cameras) > 1
+        self._tf, self._notices = transforms, notices
 
-    def awaited_ns(self, bundle: Bundle) -> list[int]:
+    def newest_ns(self, bundle: Bundle) -> list[int]:
         """Return the latest stamps of the moving TF links that this picture needs."""
-        camera = frame_of(bundle.picture)
-        base, odom = self._base_of(bundle), bundle.odom_frame or self._odom_of(camera)
-        pairs = [(base, camera), (bundle.body_frame, camera), (self.anchor, base), (self.anchor, odom)]
-        if not (self._has_topic or bundle.has_odometry):
-            pairs += [(odom, base), (odom, camera)]
+        camera, base = frame_of(bundle.picture), self._base_of(bundle)
+        pairs = [(base, camera), (bundle.body_frame, camera)]
+        pairs += [(self.anchor, frame) for frame in (base, camera, bundle.odom_frame) if self.anchor]
         return [then_ns for pair in pairs for then_ns in self._tf.newest_ns(*pair)]
-
-    def with_odometry(self, bundle: Bundle) -> Bundle:
-        """Take a stream's odometry from TF, for as long as no topic has given any."""
-        self._has_topic |= bundle.has_odometry
-        if self._has_topic:
-            # The topic and TF may be two estimates, even under one frame name.
-            self._resets, self._last_tf_ns = self._resets + (self._last_tf_ns is not None), None
-            return replace(bundle, epoch=bundle.epoch + self._resets)
-        camera, now_ns = frame_of(bundle.picture), stamp_ns(bundle.picture)
-        odom, base = self._odom_of(camera), self._base_of(bundle)
-        body = base if self._tf.joins(odom, base) else camera
-        if odom != body and (odom_T_body := self._tf.lookup(odom, body, now_ns)) is not None:
-            self._resets += self._last_tf_ns is not None and self._tf.jumped(odom, body, self._last_tf_ns, now_ns)
-            self._last_tf_ns = now_ns
-            bundle = replace(bundle, odom_T_body=odom_T_body, odom_frame=odom, body_frame=body)
-        return replace(bundle, epoch=bundle.epoch + self._resets)
 
     def place(self, bundle: Bundle) -> Placement:
         camera, now_ns = frame_of(bundle.picture), stamp_ns(bundle.picture)
@@ -86,9 +65,6 @@ class Placer:
         """Of several robots, each has its own."""
         named = bundle.body_frame if self._several and bundle.body_frame != Bundle.CAMERA else ""
         return self._tf.above(frame_of(bundle.picture), self._base) or named or self._base
-
-    def _odom_of(self, camera: str) -> str:
-        return self._tf.above(camera, self._odom) or self._odom
 
     def _mounted_on(self, body: str, bundle: Bundle) -> np.ndarray | None:
         camera, now_ns = frame_of(bundle.picture), stamp_ns(bundle.picture)

@@ -6,34 +6,44 @@ from functools import partial
 from pathlib import Path
 
 from displace_ros.errors import InputError
-from displace_ros.inputs.folders import Folder, pictures_in
+from displace_ros.inputs.folders import Folder
 from displace_ros.inputs.frames import Frame, Recording
+from displace_ros.inputs.pictures import PICTURE_SUFFIXES, files_in, pictures_in
+from displace_ros.inputs.storage.bag_files import is_bag_file
+from displace_ros.inputs.video import VIDEO_SUFFIXES, Video
 from displace_ros.keyframe import Fix, Keyframe
 from displace_ros.maps.database import is_map
 from displace_ros.maps.map_file import MapFile
 from displace_ros.params import RecognizerParams
-from displace_ros.view import View
-
-BAG_SUFFIXES = (".mcap", ".db3", ".bag")
+from displace_ros.view import Payload, View
 
 
 def open_recording(path: Path, params: RecognizerParams) -> Recording:
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    if path.is_dir() and not (path / "metadata.yaml").is_file():
-        bags = sorted(child for child in path.iterdir() if child.suffix.lower() in BAG_SUFFIXES)
-        if not bags or pictures_in(path) or (path / "rgb.txt").is_file():
-            return Folder(path)
-        if len(bags) > 1:
-            raise InputError(f"{path} holds {len(bags)} bag files and no metadata.yaml; name the files, or reindex it")
-        path = bags[0]
-    if path.is_dir() or path.suffix.lower() in BAG_SUFFIXES:
-        from displace_ros.inputs.bags import Bag
+    path = path.parent if path.name in ("metadata.yaml", "rgb.txt") else path
+    try:
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        if _is_bag(path):
+            from displace_ros.inputs.bags import Bag
 
-        return Bag(path, params)
-    if is_map(path):
-        return StoredMap(path)
-    raise InputError(f"{path} is not a folder of pictures, a bag ({', '.join(BAG_SUFFIXES)}) or a map")
+            return Bag(path, params)
+        if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
+            return Folder(path)
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return Video(path)
+        if is_map(path):
+            return StoredMap(path)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    raise InputError(f"{path} is not a folder of pictures, a bag (.mcap, .db3, .bag), a video or a map")
+
+
+def _is_bag(path: Path) -> bool:
+    if not path.is_dir():
+        return is_bag_file(path)
+    has_files, has_metadata = any(map(is_bag_file, files_in(path))), (path / "metadata.yaml").is_file()
+    has_pictures = pictures_in(path) or any((path / name).exists() for name in ("rgb.txt", "times.txt", "mav0"))
+    return has_files and has_metadata if has_pictures else has_files or has_metadata
 
 
 class StoredMap:
@@ -55,11 +65,12 @@ class StoredMap:
     def __iter__(self) -> Iterator[Frame]:
         with closing(MapFile(self._path)) as file:
             for view, fix in self._keyframes:
-                yield Frame(view.stamp_ns, partial(_load, file, view, fix), epoch=view.session, source=view.source)
+                load = partial(_load, file.reference(view.id)[1], view, fix)
+                yield Frame(view.stamp_ns, load, epoch=view.session, source=view.source)
 
 
-def _load(file: MapFile, view: View, fix: Fix | None) -> Keyframe:
-    payload, mounted = file.reference(view.id)[1], view.map_T_camera is not None
+def _load(payload: Payload, view: View, fix: Fix | None) -> Keyframe:
+    mounted = view.map_T_camera is not None
     return Keyframe(
         payload.picture(),
         view.stamp_ns,

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from displace_ros.errors import InputError
-from displace_ros.inputs.files import read_text
-from displace_ros.inputs.folders import pictures_in
+from displace_ros.inputs.pictures import pictures_in
+from displace_ros.inputs.text import read_text
 
 
 def places_by_folder(root: Path) -> list[tuple[str, Path]]:
@@ -20,7 +20,20 @@ def places_by_folder(root: Path) -> list[tuple[str, Path]]:
 
 
 def places_by_position(table: Path, radius_m: float) -> list[tuple[str, Path]]:
-    """From a CSV with the columns file, x and y. A picture joins the nearest place within `radius_m`, or founds one."""
+    """A picture joins the nearest place within `radius_m`, or founds one."""
+    centres: list[np.ndarray] = []
+    found = []
+    for picture, at in read_positions(table):
+        distances = np.linalg.norm(np.reshape(centres, (-1, 2)) - at, axis=1)
+        if not (distances <= radius_m).any():
+            centres.append(at)
+        centre = centres[distances.argmin()] if (distances <= radius_m).any() else at
+        found.append((f"{centre[0]:.3f},{centre[1]:.3f}", picture))
+    return found
+
+
+def read_positions(table: Path) -> list[tuple[Path, np.ndarray]]:
+    """From a CSV with the columns file, x and y."""
     lines = [(number, line) for number, line in enumerate(read_text(table).splitlines(), 1) if line.strip(" \t,;")]
     delimiter = max(",;\t", key=(lines[0][1] if lines else "").count)
     rows = [
@@ -32,7 +45,6 @@ def places_by_position(table: Path, radius_m: float) -> list[tuple[str, Path]]:
         raise InputError(
             f"{table} needs a first line that names the columns file, x and y once each, and a line a picture"
         )
-    centres: list[np.ndarray] = []
     found = []
     for number, cells in rows[1:]:
         try:
@@ -46,9 +58,5 @@ def places_by_position(table: Path, radius_m: float) -> list[tuple[str, Path]]:
             ) from None
         if not (picture := table.parent / row["file"].replace("\\", "/")).is_file():
             raise InputError(f"{table}, line {number}: there is no {picture}")
-        distances = np.linalg.norm(np.reshape(centres, (-1, 2)) - at, axis=1)
-        if not (distances <= radius_m).any():
-            centres.append(at)
-        centre = centres[distances.argmin()] if (distances <= radius_m).any() else at
-        found.append((f"{centre[0]:.3f},{centre[1]:.3f}", picture))
+        found.append((picture, at))
     return found

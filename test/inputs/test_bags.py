@@ -4,23 +4,37 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from rosbags.rosbag2 import StoragePlugin
+from streams import DOT, MOUNT, MS, driven, tf
 
 from displace_ros.camera import Camera
-from displace_ros.errors import InputError
+from displace_ros.errors import FrameError, InputError
 from displace_ros.evaluation.scene import FORWARD_T_OPTICAL, render
 from displace_ros.geometry import inverse, rigid, transform
-from displace_ros.inputs.messages import stamp_ns
-from displace_ros.inputs.pairing import Pairer, Topic
+from displace_ros.inputs.bag_topics import choose_cameras
+from displace_ros.inputs.bags import deserialize
+from displace_ros.inputs.messages import decode_depth
+from displace_ros.inputs.pairing import Topic
 from displace_ros.inputs.recordings import open_recording
+from displace_ros.inputs.storage.bag_files import BagFiles
 from displace_ros.params import RecognizerParams
-from support import SMALL, WALLS, camera_info, driver_messages, header, image, lap, make, odometry, tf_static, write_bag
+from displace_ros.view import to_grey
+from support import (
+    SMALL,
+    WALLS,
+    camera_info,
+    driver_messages,
+    header,
+    image,
+    lap,
+    make,
+    odometry,
+    read_rows,
+    tf_static,
+    write_bag,
+)
 
-DOT = np.zeros((2, 2), np.uint8)
 EAST = rigid(np.eye(3), [0.1, 0, 0])
-MS = 10**6
 
 
 def keyframes(path, pairs, **params):
@@ -52,7 +66,7 @@ def test_a_depth_cameras_colour_topic_is_the_picture_even_with_no_metadata(tmp_p
         ("/depth_cam/rgb/image", image(DOT, "mono8")),
     ]
     (write_bag(tmp_path / "bag", pairs) / "metadata.yaml").unlink()
-    topics = open_recording(tmp_path / "bag", RecognizerParams()).topics
+    topics = open_recording(tmp_path / "bag", RecognizerParams()).cameras[""]
     assert topics == {Topic.DEPTH: "/depth_cam/depth/image", Topic.IMAGE: "/depth_cam/rgb/image"}
 
 
@@ -116,35 +130,66 @@ def test_a_calibration_of_another_shape_is_named_and_left_out(tmp_path, caplog):
     assert got.camera is None and "424x240" in caplog.text
 
 
-@given(st.integers(-100, 100), st.integers(-100, 90), st.integers(-10, 10))
-def test_pairing_does_not_depend_on_which_topic_is_late(depth_late_ms, odometry_late_ms, depth_off_ms):
-    stamps = range(1000, 3000, 100)
-    arrivals = [(ms, Topic.IMAGE, image(DOT, "mono8", ms * MS)) for ms in stamps]
-    arrivals += [(ms + depth_late_ms - 1, Topic.DEPTH, image(DOT, "mono8", (ms + depth_off_ms) * MS)) for ms in stamps]
-    arrivals += [(ms + odometry_late_ms, Topic.ODOM, odometry(at(ms / 1000), ms * MS)) for ms in range(903, 3100, 20)]
-    pairer = Pairer()
-    bundles = [
-        bundle
-        for _, topic, message in sorted(arrivals, key=lambda one: one[0])
-        for bundle in pairer.push(topic, message)
-    ]
-    for ms, bundle in zip(stamps, bundles + pairer.flush(), strict=True):
-        assert stamp_ns(bundle.messages[Topic.DEPTH]) == (ms + depth_off_ms) * MS
-        assert bundle.odom_T_body[0, 3] == pytest.approx(ms / 1000) and bundle.epoch == 0
-
-
 @pytest.mark.parametrize(
-    ("seconds", "metres"),
-    [([10, 10.1, 10.2, 10.3], [5, 5.1, 0, 0.1]), ([10, 10.1, 2, 2.1], [5, 5.1, 1, 1.1])],
-    ids=["odometry resets", "the bag loops"],
+    ("names", "wanted", "chosen"),
+    [
+        (["/cam/image_raw", "/cam/image_rect_color", "/cam/image_mono"], "", "/cam/image_rect_color"),
+        (["/cam/image_raw", "/cam/image_raw/compressed"], "", "/cam/image_raw"),
+        (["/a/image/compressed", "/b/image"], "a/image", "/a/image/compressed"),
+    ],
 )
-def test_a_jump_starts_a_new_session(seconds, metres):
-    pairer, bundles = Pairer(), []
-    for second, x in zip(seconds, metres, strict=True):
-        bundles += pairer.push(Topic.ODOM, odometry(at(x), round(second * 1e9)))
-        bundles += pairer.push(Topic.IMAGE, image(DOT, "mono8", round(second * 1e9)))
-    bundles += pairer.flush()
-    assert [bundle.epoch > 0 for bundle in bundles] == [False, False, True, True] and bundles[2].epoch == bundles[
-        3
-    ].epoch
-    assert [bundle.odom_T_body[0, 3] for bundle in bundles] == pytest.approx(metres)
+def test_one_cameras_several_forms_are_one_choice(names, wanted, chosen):
+    types = dict.fromkeys(names, "sensor_msgs/msg/Image")
+    assert choose_cameras("bag", types, RecognizerParams(image_topic=wanted)) == {"": {Topic.IMAGE: chosen}}
+
+
+def test_ground_truth_is_odometry_only_when_named(tmp_path):
+    pairs = [("/ground_truth/odom", odometry(at(2), 0)), ("/image", image(DOT, "mono8"))]
+    assert keyframes(tmp_path / "a", pairs)[0].odom_T_camera is None
+    assert keyframes(tmp_path / "b", pairs, odom_topic="/ground_truth/odom")[0].odom_T_camera[0, 3] == 2
+
+
+def test_a_survey_and_tf_odometry_come_from_a_bag(tmp_path):
+    pairs = [("/tf_static", tf_static("base_link", "camera", MOUNT))]
+    for ms in range(1000, 2000, 100):
+        pairs += [("/image", image(DOT, "mono8", (ms - 50) * MS)), ("/tf", tf("odom", "base_link", driven(ms), ms))]
+        pairs += [("/tf", tf("map", "odom", at(3), ms))]
+    for got in keyframes(tmp_path, pairs, survey_frame="map")[1:]:
+        odom_T_camera = driven(got.stamp_ns / MS) @ MOUNT
+        np.testing.assert_allclose(
+            [got.odom_T_camera, got.anchor_T_camera], [odom_T_camera, at(3) @ odom_T_camera], atol=1e-9
+        )
+
+
+def test_cameras_share_their_robots_odometry_and_robots_keep_their_own_tf(tmp_path):
+    pairs = []
+    for robot, x in (("one", 10), ("two", 20)):
+        pairs += [(f"/{robot}/odom", odometry(at(x), 0, "base_link"))]
+        for side, y in (("front", 1), ("rear", -1)):
+            pairs += [(f"/{robot}/tf_static", tf_static("base_link", side, at(x / 10 * y)))]
+            pairs += [(f"/{robot}/{side}/image", image(DOT, "mono8", frame=side))]
+    found = keyframes(tmp_path, pairs, cameras=["one/front", "/one/rear", "two/rear"])
+    assert {got.source: got.odom_T_camera[0, 3] for got in found} == {"one/front": 11, "one/rear": 9, "two/rear": 18}
+
+
+def test_every_sample_bag_gives_its_expected_values(data):
+    rows = read_rows(data / "bags/expected.csv")
+    for row in rows:
+        if row["value_kind"].startswith("median"):
+            entries = BagFiles(data / "bags" / row["path"]).read([row["topic"]])
+            found = [decode_depth(deserialize(entry)) for entry in entries]
+            value = np.median(found[0][found[0] > 0])
+        else:
+            recording = open_recording(data / "bags" / row["path"], RecognizerParams(image_topic=row["topic"]))
+            found = list(recording)
+            assert len(recording) == len(found) == int(row["count"])
+            if not row["value_kind"]:
+                for frame in found:
+                    with pytest.raises(FrameError, match=r"truncated|not a JPEG"):
+                        frame.load()
+                continue
+            found = [frame.load().image for frame in found]
+            value = to_grey(found[0]).mean()
+        assert (len(found), *found[0].shape[:2]) == tuple(int(row[name]) for name in ("count", "height", "width")), row
+        assert value == pytest.approx(float(row["mean_of_first_frame"]), rel=0.001), row
+    assert rows
