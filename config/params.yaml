@@ -109,3 +109,45 @@
     min_pose_inliers: 20
     # Reprojection error of such a point, in the stored picture
     max_error_px: 3.0
+/**/pose_graph:
+  ros__parameters:
+    # Odometry's position error after one metre; it grows with the root
+    odometry_sigma_m: 0.02
+    # Its heading error, likewise
+    odometry_sigma_deg: 0.3
+    # The recognizer's map, whose earlier sessions are taken in
+    map_file: ""
+    # The frame_id of the corrected path, and the odometry's parent in TF
+    map_frame: "map"
+    # Whether to publish map -> odom
+    publish_tf: true
+/**/rtabmap_bridge:
+  ros__parameters:
+    # Odometry's position error after one metre; it grows with the root
+    odometry_sigma_m: 0.02
+    # Its heading error, likewise
+    odometry_sigma_deg: 0.3
+    # The robot's frame, as the other stack has it
+    base_frame: "base_link"
+    # The odometry's frame; TF must lead from it to the robot's
+    odom_frame: "odom"
+    # RTAB-Map's node, with its namespace
+    rtabmap_node: "/rtabmap/rtabmap"
+    # The most time between a keyframe and the node that stands in for it
+    max_node_gap_s: 2.0
+/**/initial_pose_bridge:
+  ros__parameters:
+    # The robot's frame, as the other stack has it
+    base_frame: "base_link"
+    # The odometry's frame; TF must lead from it to the robot's
+    odom_frame: "odom"
+    # Whether to send a pose at start-up, or only on request
+    at_startup: true
+    # How often a pose is sent before giving up
+    attempts: 3
+    # The time that the localizer gets to take one
+    retry_period_s: 3.0
+/**/openvins_bridge:
+  ros__parameters:
+    # The namespace of OpenVINS's topics
+    openvins_namespace: "/ov_msckf"

@@ -11,15 +11,23 @@ from ruamel.yaml import YAML, YAMLError
 
 from displace_ros.errors import ParameterError
 from displace_ros.inputs.files import read_yaml
-from displace_ros.params import Params, RecognizerParams, VerifierParams, check_names
+from displace_ros.params import ParamModel, RecognizerParams, VerifierParams, check_names
+from displace_ros.stack_params import STACK_NODES
 
-NODES: dict[str, type[Params]] = {"place_recognizer": RecognizerParams, "geometric_verifier": VerifierParams}
-ALL_FIELDS = {**RecognizerParams.model_fields, **VerifierParams.model_fields}
+STAGES: dict[str, type[ParamModel]] = {"place_recognizer": RecognizerParams, "geometric_verifier": VerifierParams}
+NODES = STAGES | STACK_NODES
+ALL_FIELDS = {name: field for model in reversed(NODES.values()) for name, field in model.model_fields.items()}
 ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 
 def load_params(file: Path | None, assignments: Sequence[str] = ()) -> tuple[RecognizerParams, VerifierParams]:
-    """The defaults, then the file, then each `name:=value`."""
+    """Those of the two stages."""
+    chosen = load_all(file, assignments)
+    return chosen["place_recognizer"], chosen["geometric_verifier"]
+
+
+def load_all(file: Path | None, assignments: Sequence[str] = ()) -> dict[str, Any]:
+    """Every node's parameters: the defaults, then the file, then each `name:=value`."""
     sections = [*(_read_sections(file) if file else []), ("**", dict(map(_parse_assignment, assignments)))]
     chosen: dict[str, dict[str, Any]] = {node: {} for node in NODES}
     for section, values in sections:
@@ -31,7 +39,7 @@ def load_params(file: Path | None, assignments: Sequence[str] = ()) -> tuple[Rec
                 raise ParameterError(f"{file}: {name} is a parameter of {owners[0]}, not of {section}")
             for node in owners if section == "**" else [section]:
                 chosen[node][name] = value
-    return RecognizerParams.checked(chosen["place_recognizer"]), VerifierParams.checked(chosen["geometric_verifier"])
+    return {node: model.checked(chosen[node]) for node, model in NODES.items()}
 
 
 def _parse_assignment(text: str) -> tuple[str, Any]:
@@ -55,10 +63,10 @@ def _read_sections(file: Path) -> list[tuple[str, dict[str, Any]]]:
     for node, values in _walk(content, file):
         if node in ("*", "**", *NODES):
             sections.append((node if node in NODES else "**", values))
-        elif close := get_close_matches(node, NODES, n=1, cutoff=0.8):
+        elif close := get_close_matches(node, STAGES, n=1, cutoff=0.8):
             raise ParameterError(f"{file}: there is no node {node}; did you mean {close[0]}?")
     if not sections:
-        raise ParameterError(f"{file} has no ros__parameters for {' or '.join(NODES)}")
+        raise ParameterError(f"{file} has no ros__parameters for {' or '.join(STAGES)}")
     return sections
 
 
