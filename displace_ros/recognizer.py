@@ -22,7 +22,7 @@ from displace_ros.maps.reference_tables import Reference
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Candidate, Candidates, FoundBy, Loop, Purpose, Reason
 from displace_ros.retrieve.area import FOLLOW_STEPS, Area
-from displace_ros.retrieve.gate import Sure, ask_gate
+from displace_ros.retrieve.gate import ask_gate
 from displace_ros.retrieve.reranker import Reranker
 from displace_ros.retrieve.scoring import choose_scoring
 from displace_ros.retrieve.search import Scope, Search
@@ -77,7 +77,7 @@ class PlaceRecognizer:
             source.drive(self.next_id, keyframe.stamp_ns, keyframe.odom_T_camera)
         with watch("gate"):
             scope = self._scope(sight, source, Purpose.MAPPING if self.mapping else Purpose.LOCALIZING)
-            sure = self._ask_gate(sight, source, scope)
+            sure = ask_gate(self.map, self._reranker, scope, sight.corners, source)
         if sure and self.params.gate == "cascade":
             found = self._by_words(sight, source, scope, sure.candidate)
         else:
@@ -196,11 +196,6 @@ class PlaceRecognizer:
 
     def _fix(self, keyframe: Keyframe) -> Fix | None:
         return keyframe.fix if keyframe.fix and keyframe.fix.sigma_m <= self.params.max_fix_sigma_m else None
-
-    def _ask_gate(self, sight: Sight, source: Source, scope: Scope) -> Sure | None:
-        if self.params.gate == "none" or sight.payload is None or not source.on_track:
-            return None
-        return ask_gate(self.map, self._reranker, scope, sight.corners)
 
     def _by_words(self, sight: Sight, source: Source, scope: Scope, match: Candidate) -> Candidates:
         self.counts["spared"] += 1

@@ -9,6 +9,7 @@ from displace_ros.results import UNRIVALLED, Candidate, FoundBy
 from displace_ros.retrieve.corners import on_grid, outside
 from displace_ros.retrieve.reranker import Reranker
 from displace_ros.retrieve.search import Scope, Search
+from displace_ros.retrieve.source import Source
 
 MIN_CORNERS = 30
 """That agree on one layout. Unrelated pictures reach about half as many."""
@@ -18,6 +19,8 @@ reference of its own."""
 MIN_NEARNESS = 0.75
 REGION_PATCHES = 3
 SHORTLIST = 100
+PATIENCE, RETRY = 8, 4
+"""After so many keyframes in a row without it, the light has changed, and the gate is asked only now and then."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,16 @@ class Sure:
     """The ids of the references whose words are most like the query's."""
 
 
-def ask_gate(place_map: PlaceMap, reranker: Reranker, scope: Scope, corners: np.ndarray) -> Sure | None:
+def ask_gate(place_map: PlaceMap, reranker: Reranker, scope: Scope, corners: np.ndarray, source: Source) -> Sure | None:
+    if scope.params.gate == "none" or scope.query.payload is None or not source.on_track:
+        return None
+    worth_asking = source.ungated < PATIENCE or source.ungated % RETRY == 0
+    sure = _confirm(place_map, reranker, scope, corners) if worth_asking else None
+    source.ungated = 0 if sure else source.ungated + 1
+    return sure
+
+
+def _confirm(place_map: PlaceMap, reranker: Reranker, scope: Scope, corners: np.ndarray) -> Sure | None:
     query, followed = scope.query, scope.followed
     corners = outside(corners, query.fixed)
     if followed is None or len(corners) < MIN_CORNERS:

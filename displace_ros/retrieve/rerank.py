@@ -1,7 +1,7 @@
 """Compare two pictures patch by patch."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -22,8 +22,8 @@ class Patches:
     @classmethod
     def of(cls, tokens: np.ndarray, fixed: np.ndarray) -> "Patches":
         rows, columns = tokens.shape[:2]
-        free = ~mask_at(fixed, rows, columns)
-        return cls(tokens[free].astype(np.float32) / 127, _centres(rows, columns)[free])
+        free, centres = _free_patches(fixed.tobytes(), len(fixed), rows, columns)
+        return cls(tokens.reshape(rows * columns, -1).take(free, axis=0) / np.float32(127), centres)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class PatchMatch:
     query_centres: np.ndarray
     match_centres: np.ndarray
 
-    @property
+    @cached_property
     def nearness(self) -> float:
         """The score, less what a difference in zoom shows: one camera stands well behind the other."""
         spreads = self.query_centres.var(axis=0).sum(), self.match_centres.var(axis=0).sum()
@@ -49,8 +49,10 @@ class PatchMatch:
 
 
 @lru_cache(maxsize=16)
-def _centres(rows: int, columns: int) -> np.ndarray:
-    return np.moveaxis(np.mgrid[:rows, :columns][::-1], 0, -1).astype(np.float32) + 0.5
+def _free_patches(fixed: bytes, fixed_rows: int, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of those outside a fixed region, and their centres."""
+    free = np.flatnonzero(~mask_at(np.frombuffer(fixed, bool).reshape(fixed_rows, -1), rows, columns))
+    return free, np.column_stack([free % columns, free // columns]).astype(np.float32) + 0.5
 
 
 def mutual_nearest(similarity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

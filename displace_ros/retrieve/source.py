@@ -37,6 +37,8 @@ class Source:
         self._odom_T_last: np.ndarray | None = None
         self._ids, self._latest_ns, self._paths_m = array("q"), array("q"), array("d")
         self._confirmed = -1
+        self.ungated = 0
+        """The keyframes on a track since the gate was last sure."""
         self._glanced: deque[int] = deque(maxlen=2)
 
     @property
