@@ -63,7 +63,7 @@
     weights_dir: ""
     # The robot's frame, whose pose localization publishes
     base_frame: "base_link"
-    # The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static
+    # The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from TF at the picture's stamp
     # base_T_camera: []
     # With no odometry topic, odometry is the camera's pose in this TF frame
     odom_frame: "odom"

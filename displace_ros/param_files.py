@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from ruamel.yaml import YAML, YAMLError
 
 from displace_ros.errors import ParameterError
-from displace_ros.inputs.files import read_yaml
+from displace_ros.inputs.text import read_yaml
 from displace_ros.params import ParamModel, RecognizerParams, VerifierParams, check_names
 from displace_ros.stack_params import STACK_NODES
 

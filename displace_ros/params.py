@@ -106,7 +106,7 @@ class RecognizerParams(Params):
     weights_dir: str = _fixed("", "A folder with the backbones' weights; if empty, they are downloaded once")
     base_frame: str = _fixed("base_link", "The robot's frame, whose pose localization publishes")
     base_T_camera: list[float] = _fixed(
-        [], "The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from /tf_static"
+        [], "The optical frame in it: [x, y, z, qx, qy, qz, qw]; if empty, from TF at the picture's stamp"
     )
     odom_frame: str = _fixed("odom", "With no odometry topic, odometry is the camera's pose in this TF frame")
     survey_frame: str = _fixed("", "Survey mode: keyframes take their map pose from this TF frame, such as map")

@@ -101,7 +101,7 @@ def _recognize(
     arrivals = (item if isinstance(item, Trajectory) else intake.admit(supplied.onto(item)) for item in recording)
     for item in described_ahead(arrivals, recognizer):
         if isinstance(item, Trajectory):
-            recognizer.follow(item)
+            recognizer.follow(item, item.source)
             continue
         if found := intake.take(item):
             yield found
