@@ -25,6 +25,12 @@ class GeM(nn.Module):
         return normalize(normalize(features.clamp(min=1e-6).pow(3).mean(dim=1).pow(1 / 3)) - self.centre)
 
 
+def contrasts(features: Tensor) -> Tensor:
+    """How each cell differs from its picture's mean, which mostly shows the light."""
+    cells = normalize(features, dim=-1)
+    return cells - cells.mean(dim=1, keepdim=True)
+
+
 class Head(nn.Module):
     """Feature map -> descriptor and, where there is `reduce`, tokens. It has the layers that `state` has."""
 
@@ -44,15 +50,16 @@ class Head(nn.Module):
         self.whiten = linear("whiten")
         self.load_state_dict({name: state[name] for name in self.state_dict()})
 
+    def cells(self, features: Tensor) -> Tensor:
+        """What NetVLAD sums."""
+        if self.project:
+            return normalize(self.project(contrasts(features)), dim=-1)
+        return normalize(self.reduce(features) if self.reduce else features, dim=-1)
+
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         """All that it returns is of unit length."""
         tokens = [normalize(self.reduce(features), dim=-1)] if self.reduce else []
-        if self.gem:
-            descriptor = self.gem(features)
-        elif self.project:
-            descriptor = self.netvlad(normalize(self.project(normalize(features, dim=-1)), dim=-1))
-        else:
-            descriptor = self.netvlad(tokens[0] if tokens else normalize(features, dim=-1))
+        descriptor = self.gem(features) if self.gem else self.netvlad(self.cells(features))
         return normalize(self.whiten(descriptor)) if self.whiten else descriptor, *tokens
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from safetensors.torch import save
 from scipy.linalg import eigh
-from torch import Tensor
-from torch.nn.functional import linear, normalize
+from torch import Tensor, nn
+from torch.nn.functional import normalize
 
-from displace_ros.describe.network import Head, PlaceNetwork
+from displace_ros.describe.network import Head, PlaceNetwork, contrasts
 from displace_ros.errors import InputError
 from displace_ros.retrieve.rerank import mutual_nearest
 from displace_ros.training.loop import CHECKPOINT_STEPS, Tensors, optimise
@@ -22,7 +22,9 @@ from displace_ros.training.vocabulary import fit_pca, start_netvlad
 QUERIES, NEGATIVES = 4, 4
 MARGIN = 0.1
 """On squared distances, as in the paper."""
-SAMPLED_PICTURES, SAMPLED_CELLS = 400, 25_000
+SAMPLED_PICTURES, SAMPLED_PAIRS, SAMPLED_CELLS = 400, 600, 25_000
+PROJECTIONS = 2
+"""The first one matches pictures and cells better for the second."""
 RIDGE = 0.1
 PACE = {"netvlad": 1.0, "project": 0.1, "backbone": 0.01}
 """Of the loop's learning rate. The more numbers a layer has to overfit with, the slower it moves."""
@@ -83,7 +85,7 @@ class Trainer:
         """`kept` holds the frozen part of each of the site's pictures."""
         self._kept, settings = kept, self._settings
         self.start(kept)
-        if settings.cell_width:
+        for _ in range(PROJECTIONS if settings.cell_width else 0):
             self._project()
         self._descend(checkpoint, report)
         if settings.dimensions:
@@ -92,9 +94,7 @@ class Trainer:
 
     def start(self, kept: list[Tensor]) -> None:
         """The untrained model: VLAD on the site's own k-means centres."""
-        cells, reduce = self._sample(kept), self._network.head.reduce
-        if reduce:
-            cells = linear(cells, reduce.weight.cpu(), reduce.bias.cpu())
+        cells = self._sample(kept, self._network.head.reduce or nn.Identity())
         self._set_head(start_netvlad(cells, self._settings.seed))
 
     def to_bytes(self, preset: str) -> bytes:
@@ -110,10 +110,10 @@ class Trainer:
         self._network.head = head.requires_grad_(False).to(self._settings.device)
 
     @torch.no_grad()
-    def _sample(self, kept: list[Tensor]) -> Tensor:
+    def _sample(self, kept: list[Tensor], cells_of: Callable[[Tensor], Tensor]) -> Tensor:
         random = np.random.default_rng(self._settings.seed)
         chosen = random.permutation(len(kept))[:SAMPLED_PICTURES]
-        cells = torch.cat([self.features(kept[index])[0].cpu() for index in chosen])
+        cells = torch.cat([cells_of(self.features(kept[index]))[0].cpu() for index in chosen])
         return cells[random.permutation(len(cells))[:SAMPLED_CELLS]]
 
     @torch.no_grad()
@@ -122,26 +122,28 @@ class Trainer:
 
         A few hundred places are too few for the triplets to find these, but they hold many thousands of cells.
         """
-        cells, cache = normalize(self._sample(self._kept)), self.describe_all(self._kept)
-        centre, random = cells.mean(dim=0), np.random.default_rng(self._settings.seed)
-        change = torch.zeros(len(centre), len(centre))
-        for query in random.permutation(list(self._positives))[:SAMPLED_PICTURES]:
-            pair = query, self._positive(query, cache @ cache[query], random)
-            here, there = (normalize(self.features(self._kept[index])[0]).cpu() for index in pair)
-            rows, columns = mutual_nearest((normalize(here - centre) @ normalize(there - centre).T).numpy())
-            difference = here[rows] - there[columns]
-            change += difference.T @ difference
-        change = len(centre) * change / (change.trace() + 1e-9) + RIDGE * torch.eye(len(centre))
+        cells, cache = self._sample(self._kept, contrasts), self.describe_all(self._kept)
+        passes = [(query, near) for query, others in self._positives.items() for near in others]
+        change = torch.zeros(cells.shape[1], cells.shape[1])
+        for index in np.random.default_rng(self._settings.seed).permutation(len(passes))[:SAMPLED_PAIRS]:
+            query, near = passes[index]
+            change += self._change(query, _best(near, cache[near] @ cache[query]))
+        change = len(change) * change / (change.trace() + 1e-9) + RIDGE * torch.eye(len(change))
         directions = eigh(torch.cov(cells.T).double().numpy(), change.double().numpy())[1]
         weight = torch.from_numpy(directions[:, -self._settings.cell_width :].T).float()
-        layers = {"project.weight": weight, "project.bias": -weight @ centre}
-        self._set_head(layers | start_netvlad((cells - centre) @ weight.T, self._settings.seed))
+        layers = {"project.weight": weight, "project.bias": torch.zeros(len(weight))}
+        self._set_head(layers | start_netvlad(cells @ weight.T, self._settings.seed))
 
-    def _positive(self, query: int, likeness: Tensor, random: np.random.Generator) -> int:
-        """The best picture of one other pass: positions do not say which of them look the same way."""
-        passes = self._positives[query]
-        near = passes[random.integers(len(passes))]
-        return int(near[int(likeness[near].argmax())])
+    def _change(self, *pair: int) -> Tensor:
+        """The scatter of the differences between two pictures' mutually nearest cells."""
+        features, head = [self.features(self._kept[index]) for index in pair], self._network.head
+        here, there = (contrasts(one)[0].cpu() for one in features)
+        first, second = (
+            (head.cells(one) if head.project else normalize(contrasts(one), dim=-1))[0] for one in features
+        )
+        rows, columns = mutual_nearest((first @ second.T).cpu().numpy())
+        difference = here[rows] - there[columns]
+        return difference.T @ difference
 
     def _descend(self, checkpoint: Path | None, report: Callable[[int, str], None]) -> None:
         network, queries, cache = self._network, list(self._positives), list[Tensor]()
@@ -168,9 +170,14 @@ class Trainer:
 
     def _triplets(self, query: int, cache: Tensor, random: np.random.Generator) -> Tensor:
         """The hinge of one query against its best positive, and the hardest negatives of the whole site."""
-        descriptor, far = self.describe(self._kept[query]), self._site.far(query)
-        likeness = cache @ descriptor.detach()
+        descriptor, far, passes = self.describe(self._kept[query]), self._site.far(query), self._positives[query]
+        likeness, near = cache @ descriptor.detach(), passes[random.integers(len(passes))]
         hardest = far[likeness[far].argsort(descending=True)[:NEGATIVES].cpu().numpy()]
-        others = [self.describe(self._kept[index]) for index in (self._positive(query, likeness, random), *hardest)]
+        others = [self.describe(self._kept[index]) for index in (_best(near, likeness[near]), *hardest)]
         distances = 2 - 2 * torch.stack(others) @ descriptor
         return (distances[0] - distances[1:] + MARGIN).relu().mean()
+
+
+def _best(near: np.ndarray, likeness: Tensor) -> int:
+    """The positive: positions do not say which of the near pictures look the same way."""
+    return int(near[int(likeness.argmax())])
