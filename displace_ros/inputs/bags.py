@@ -31,7 +31,8 @@ class Bag:
 
     def __init__(self, path: Path, params: RecognizerParams) -> None:
         self.name, self._files, self._params = path.resolve().name, BagFiles(path), params
-        self._types = {channel.topic: _type_of(channel) for channel in self._files.counts}
+        self._types = {channel.topic: _type_of(channel) for channel, _ in reversed(self._files.counts.most_common())}
+        """A topic that was published with two types is read in the commoner."""
         self.cameras = choose_cameras(str(path), self._types, params)
         """The topics of each source."""
         self._notices = {source: Notices(source) for source in self.cameras}
@@ -40,7 +41,9 @@ class Bag:
 
     def __len__(self) -> int:
         pictures = Counter(topics[Topic.IMAGE] for topics in self.cameras.values())
-        return sum(count * pictures[channel.topic] for channel, count in self._files.counts.items())
+        return sum(
+            count * pictures[channel.topic] for channel, count in self._files.counts.items() if self._is_read(channel)
+        )
 
     def __iter__(self) -> Iterator[Frame | Trajectory]:
         cameras = [
@@ -53,10 +56,13 @@ class Bag:
             yield item
         yield from repeat(lost_frame("it lies in a damaged part of the bag", next(iter(self.cameras))), unread)
 
+    def _is_read(self, channel: Channel) -> bool:
+        return _type_of(channel) == self._types.get(channel.topic)
+
     def _play(self, cameras: list["_Camera"]) -> Iterator[Frame | Trajectory]:
         for entry in self._files.read({name for camera in cameras for name in camera.roles}):
             name = entry.channel.topic
-            listening = [camera for camera in cameras if name in camera.roles]
+            listening = [camera for camera in cameras if name in camera.roles and self._is_read(entry.channel)]
             try:
                 message = deserialize(entry)
             except Exception as error:  # Bad bytes surface as whatever the generated parser trips on.

@@ -10,9 +10,18 @@ import numpy as np
 from displace_ros.errors import InputError
 from displace_ros.geometry import from_matrix, from_xyz_quaternion
 from displace_ros.inputs.datasets import euroc_sensor, kitti_stamps
-from displace_ros.inputs.text import naming, parse_any_stamp_ns, parse_stamp_ns, read_table, read_text, split_fields
+from displace_ros.inputs.text import (
+    naming,
+    parse_any_stamp_ns,
+    parse_stamp_ns,
+    read_table,
+    read_text,
+    split_fields,
+    uncommented,
+)
 
 TUM = "`stamp tx ty tz qx qy qz qw`"
+_STAMP_NAMES = "stamp", "time", "^(ts?|secs?|seconds)$"
 _Row = tuple[str, list[str]]
 
 
@@ -36,44 +45,40 @@ def _is_data(fields: list[str]) -> bool:
 
 
 def _header(path: Path, width: int) -> list[str]:
-    """The names in the last line above the data that names axes, be it a comment; without their units."""
+    """The names, without their units, in the last line above the data that names the axes, be it a comment."""
     lines = read_text(path).splitlines()
-    above = list(takewhile(lambda line: not _is_data(split_fields(line.partition("#")[0])), lines))
-    for line in reversed(above):
+    for line in reversed(list(takewhile(lambda line: not _is_data(split_fields(uncommented(line))), lines))):
         names = split_fields(re.sub(r"\[.*?\]|\(.*?\)|[#%]", " ", line.lower()))
-        if all(any(name.endswith(axis) for name in names) for axis in "xyz"):
-            if not line.lstrip().startswith("#"):
-                return names
-            if len(names) >= width:  # A comment may begin with other words, as in `# format: stamp x y z ...`.
-                return names[-width:]
+        if all(_along(axis, names) for axis in "xyz") and uncommented(line).strip():
+            return names
+        if columns := _columns(names):
+            # A comment may have other words too, as in `# format: stamp x y z qx qy qz qw`.
+            return names if len(names) == width or width > 8 else [names[index] for index in sorted(columns)]
     return []
 
 
-def _columns(names: list[str]) -> list[int]:
+def _along(axis: str, names: list[str]) -> list[int]:
+    pattern = rf"(.*[^a-z])?([tpqr]|pos|position|trans|rot|quat|orientation)?{axis}"
+    return [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
+
+
+def _columns(names: list[str]) -> list[int] | None:
     """Where stamp, x, y, z, qx, qy, qz and qw are. Of two columns that end alike, the second is the rotation's."""
-    stamps = [
-        index
-        for word in ("stamp", "time", "^(ts?|secs?)$")
-        for index, name in enumerate(names)
-        if re.search(word, name)
-    ]
+    stamps = [index for word in _STAMP_NAMES for index, name in enumerate(names) if re.search(word, name)]
     position, rotation = [], []
     for axis in "xyzw":
-        along = [
-            index for index, name in enumerate(names) if name.endswith(axis) and name not in ("index", "yaw", "row")
-        ]
+        along = _along(axis, names)
         turns = [index for index in along if re.search("^[qr]|quat|orient|rot", names[index])]
         turns = turns or (along if axis == "w" else along[1:])
         position += [index for index in along if index not in turns][:1]
         rotation += turns[:1]
-    if not stamps or len(position) < 3 or len(rotation) < 4:
-        raise ValueError(f"its header must name the columns {TUM}, in any order, and it has `{' '.join(names)}`")
-    return [stamps[0], *position[:3], *rotation]
+    return [stamps[0], *position[:3], *rotation] if stamps and len(position) >= 3 and len(rotation) == 4 else None
 
 
 def _named(path: Path, names: list[str], rows: list[_Row]) -> Iterator[tuple[str, int, np.ndarray]]:
-    with naming(path):
-        stamp, *others = _columns(names)
+    if (columns := _columns(names)) is None:
+        raise InputError(f"{path}: its header must name the columns {TUM}, in any order; it has `{' '.join(names)}`")
+    stamp, *others = columns
     body_T_camera = np.eye(4)
     if "p_rs_r_x" in names:  # EuRoC's poses are the IMU's.
         sensor = path.resolve().parent.parent / "cam0" / "sensor.yaml"

@@ -29,7 +29,7 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 def read_yaml(path: Path) -> dict[Any, Any]:
     """Documents may be repeated, as `ros2 topic echo` prints them, if they differ only in their header."""
     # OpenCV writes a directive and a tag that are not YAML's.
-    text = re.sub(r"\A%YAML:.*|!!opencv-matrix", "", read_text(path, MAX_YAML_BYTES))
+    text = re.sub(r"\A%YAML:.*|!!opencv-matrix", "", read_text(path, MAX_YAML_BYTES)).replace("\N{NO-BREAK SPACE}", " ")
     try:
         documents = [one for one in YAML(typ="safe", pure=True).load_all(text) if one is not None]
     except (YAMLError, RecursionError, ValueError) as error:
@@ -45,8 +45,13 @@ def read_yaml(path: Path) -> dict[Any, Any]:
 def read_table(path: Path) -> Iterator[tuple[str, list[str]]]:
     """Yield ("file, line n", fields) for each line that is not blank or a comment."""
     for number, line in enumerate(read_text(path).splitlines(), start=1):
-        if fields := split_fields(line.partition("#")[0]):
+        if fields := split_fields(uncommented(line)):
             yield f"{path}, line {number}", fields
+
+
+def uncommented(line: str) -> str:
+    """A spreadsheet's errors, such as #N/A and #REF!, are cells and no comments."""
+    return re.split(r"#(?!N/A|[A-Z/0]+[!?])", line, maxsplit=1)[0]
 
 
 def split_fields(line: str) -> list[str]:

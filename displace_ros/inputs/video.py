@@ -52,7 +52,7 @@ class Video:
     @contextmanager
     def _open(self) -> Iterator[cv2.VideoCapture]:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Quiet: one message of ours names the fault.
-        video = cv2.VideoCapture(str(self._path.resolve()), cv2.CAP_FFMPEG)
+        video = cv2.VideoCapture(str(self._path.resolve()))
         try:
             if not video.isOpened():
                 raise FrameError("it is damaged, was never finished, or has a codec that OpenCV lacks")

@@ -20,10 +20,11 @@ def saved(tmp_path, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "# a comment\n1305031229.528748 1.5 2 3 0 0 0 1\n",
+        "# every box at 30 Hz, in the odd room next door\n1305031229.528748 1.5 2 3 0 0 0 1\n",
         "\ufefftimestamp,tx,ty,tz,qx,qy,qz,qw\r\n1305031229.528748,1.5,2,3,0,0,0,1\r\n,,,,,,,\r\n",
         "1305031229,528748;1,5;2;3;0;0;0;1",
-        "Run 7, second try\n\nindex,qw,qx,qy,qz,x [m],y [m],z [m],Time (s)\n0,1,0,0,0,1.5,2,3,1305031229.528748",
+        "Box 7, second try at 30 Hz\n\n"
+        "index,qw,qx,qy,qz,x [m],y [m],z [m],Time (s)\n0,1,0,0,0,1.5,2,3,1305031229.528748",
         "# format: time x y z qw qx qy qz\n1305031229.528748 1.5 2 3 1 0 0 0",
         "%time,field.header.stamp,position.x,position.y,position.z,orientation.x,orientation.y,orientation.z,"
         "orientation.w\n7,1305031229528748000,1.5,2,3,0,0,0,1",
@@ -47,6 +48,7 @@ def test_a_trajectory_is_read_as_people_save_it(tmp_path, text):
         ("stamp,x,y,z,qx,qy,qz,qw\n0,0,,0,0,0,0,1", "line 2: expected the 8 fields"),
         ("1 0 0 0 0 1 0 0 0 0 1 0", "KITTI's 12 numbers.*times.txt"),
         ("1403636579763555584 0 0 0 0 0 0 1", "not a time in seconds"),
+        ("0 0 0 0 0 0 0 1\n#N/A 0 0 0 0 0 0 1", "line 2: the stamp #N/A"),
         ("", "no poses"),
     ],
 )

@@ -204,6 +204,14 @@ def test_memory_does_not_grow_with_a_bags_length(tmp_path, form, monkeypatch):
     assert peaks[2] < peaks[1] + 100_000
 
 
+def test_a_stray_message_of_another_type_on_a_topic_is_passed_over(tmp_path):
+    (folder := tmp_path / "split").mkdir()
+    for part, timed in enumerate((messages(range(3)), [(10**10, "/image", tf_static("a", "b", MOUNT))])):
+        mcap(tmp_path / str(part), timed)
+        data_file(tmp_path / str(part)).rename(folder / f"run_{part}.mcap")
+    assert numbers_in(folder) == [0, 1, 2]
+
+
 def test_a_message_that_cannot_be_parsed_keeps_its_number(tmp_path):
     def serialize(message):
         return cdr(message)[: 30 if getattr(message, "step", 1) == 0 else None]

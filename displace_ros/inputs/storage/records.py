@@ -29,7 +29,7 @@ class RecordFile(Storage, Generic[Record]):
         with path.open("rb") as file:
             with self._despite_damage():
                 self._read_index(file)
-            if self._damaged or not (self.counts and self._blocks):
+            if self._damaged or not (self._blocks and 0 < self.counts.total() < path.stat().st_size):
                 self.counts.clear()
                 del self._blocks[:]
                 self._scan(file)
