@@ -37,11 +37,12 @@ def jpeg(keyframe):
     return message
 
 
-def host_keyframe(keyframe, id_):
+def host_keyframe(keyframe, id_, source=""):
     header = convert.header(keyframe.stamp_ns, "cam0")
     return msg.Keyframe(
         header=header,
         id=id_,
+        source=source,
         image=convert.image_message(keyframe.image, header),
         depth=convert.image_message(keyframe.depth_m, header),
         camera_info=convert.camera_message(keyframe.camera, header),

@@ -26,5 +26,5 @@ def likely_topics(node: Node, listener: Listener) -> list[str]:
 def explain_silence(listener: Listener, parameter: str, likely: list[str]) -> str:
     if listener.published:
         return f"{listener.topic} is silent, though it has a publisher"
-    hint = f"set {parameter} to one of {', '.join(likely)}" if likely else "nor is any other topic of its type"
+    hint = f"likely values of {parameter}: {', '.join(likely)}" if likely else "nor is any other topic of its type"
     return f"{listener.topic} is silent: it is not published; {hint}"

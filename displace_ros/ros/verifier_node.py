@@ -97,9 +97,10 @@ class VerifierNode(StageNode[VerifierParams]):
         return self._poses[source]
 
     def _note(self, found: Candidates, verdict: Verdict) -> None:
-        self._tally.total.update(keyframes=1, accepted=int(verdict.loop is not None))
-        reasons = [one.reason for one in verdict.judgements] or [verdict.reason]
-        self._refusals.update(reason for reason in reasons if reason is not Reason.ACCEPTED)
+        if found.purpose is not Purpose.ONE_PICTURE:  # Its caller is told the reason.
+            self._tally.total.update(keyframes=1, accepted=int(verdict.loop is not None))
+            reasons = [one.reason for one in verdict.judgements] or [verdict.reason]
+            self._refusals.update(reason for reason in reasons if reason is not Reason.ACCEPTED)
         if verdict.loop:
             self._last_match, self._picture.outdated = (found, verdict.loop), True
 

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
-from node_support import AGAIN, BASE_T_CAMERA, host_keyframe, jpeg, set_parameter
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 
@@ -24,6 +23,7 @@ from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.maps.map_file import MapFile
 from displace_ros.ros import convert
 from displace_ros.ros.rig import Rig
+from node_support import AGAIN, BASE_T_CAMERA, host_keyframe, jpeg, set_parameter
 from support import SMALL, WAYPOINTS, displace, driver_messages, error, lap, read_rows, run, succeed, without, write_bag
 
 

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
 from nav_msgs.msg import Odometry
-from node_support import AGAIN, LATCHED, host_keyframe, status
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo
 
@@ -22,6 +21,7 @@ from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.maps.map_file import MapFile
 from displace_ros.ros import convert
 from displace_ros.ros.rig import Rig
+from node_support import AGAIN, LATCHED, host_keyframe, status
 from support import SMALL, error, lap, succeed, without
 
 FAULTY = "late latched zeros size depth stamps odometry resolution truncated looping".split()  # noqa: SIM905
@@ -140,7 +140,7 @@ def test_either_node_can_be_killed_and_restarted(tmp_path):
         for name, stretch in (("recognizer", AGAIN[:4]), ("verifier", AGAIN[4:8])):
             assert rig.stop(name, signal.SIGKILL) == -signal.SIGKILL
             rig.start(name, values if name == "recognizer" else {})
-            rig.wait_for_stages()
+            rig.wait_for_answers()
             (loop,) = drive(stretch)[-1].loop
             assert loop.match in [verdict.query for verdict in day] and loop.query.session == 2
     assert [verdict.query.number for verdict in rig.heard["verdicts"]] == list(range(18))

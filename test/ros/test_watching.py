@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import Pose, Quaternion
-from node_support import AGAIN, LATCHED, host_keyframe, status, trigger
 from sensor_msgs.msg import CameraInfo, Image
 from visualization_msgs.msg import MarkerArray
 
@@ -17,6 +16,7 @@ from displace_ros.inputs.messages import decode_picture, stamp_ns
 from displace_ros.maps.map_file import MapFile
 from displace_ros.ros import convert
 from displace_ros.ros.rig import Rig
+from node_support import AGAIN, LATCHED, host_keyframe, status, trigger
 from support import error, lap
 
 
@@ -83,7 +83,7 @@ def test_the_log_names_a_silent_topic_and_the_likely_ones():
         def said(*parts):
             return any(all(part in line for part in parts) for line in rig.log("recognizer").splitlines())
 
-        rig.wait(partial(said, f"{rig.namespace}/image is silent", "set image_topic"), "a word on the pictures")
+        rig.wait(partial(said, f"{rig.namespace}/image is silent", "values of image_topic"), "a word on the pictures")
         rig.wait(partial(said, "is geometric_verifier running?"), "a word on the verifier")
         camera = status(rig, ": camera")
         assert camera["level"] == DiagnosticStatus.WARN and "/image is silent" in camera["message"]
@@ -91,7 +91,7 @@ def test_the_log_names_a_silent_topic_and_the_likely_ones():
 
         rig.publish("image", convert.image_message(lap()[0].image, convert.header(1, "camera")))
         rig.wait(partial(said, "/cam/depth is silent"), "a word on depth")
-        rig.wait(partial(said, "set camera_info_topic", "/cam/camera_info"), "a word on the calibration")
+        rig.wait(partial(said, "values of camera_info_topic", "/cam/camera_info"), "a word on the calibration")
         assert not said("/odom")
 
 
