@@ -6,8 +6,12 @@ from pathlib import Path
 from displace_ros.errors import InputError
 from displace_ros.inputs.datasets import dataset_frames
 from displace_ros.inputs.frames import Frame, picture_frame
-from displace_ros.inputs.pictures import pictures_in
+from displace_ros.inputs.pictures import PICTURE_SUFFIXES, pictures_in
 from displace_ros.inputs.text import parse_any_stamp_ns
+
+
+def is_folder_input(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES
 
 
 class Folder:

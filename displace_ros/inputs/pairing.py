@@ -73,7 +73,7 @@ class Bundle:
 
 
 class Pairer:
-    def __init__(self, awaited_ns: Callable[[Bundle], list[int]] = lambda _: []) -> None:
+    def __init__(self, awaited_ns: Callable[[Bundle], list[int]]) -> None:
         """`awaited_ns` gives the latest stamps of whatever else a picture must wait for."""
         self._awaited_ns = awaited_ns
         self._waiting: deque[Message] = deque()

@@ -69,10 +69,11 @@ class Placer:
     def _mounted_on(self, body: str, bundle: Bundle) -> np.ndarray | None:
         camera, now_ns = frame_of(bundle.picture), stamp_ns(bundle.picture)
         # One parameter cannot describe a front and a rear camera, so for several TF comes first.
-        if self._mounting is None or body == camera or (self._several and self._tf.joins(body, camera)):
+        if self._mounting is None or ((body == camera or self._several) and self._tf.joins(body, camera)):
             return self._tf.lookup(body, camera, now_ns)
-        body_T_base = self._tf.lookup(body, self._base_of(bundle), now_ns)
-        return self._mounting if body_T_base is None else body_T_base @ self._mounting
+        base = self._base_of(bundle)
+        body_T_base = self._tf.lookup(body, base, now_ns) if self._tf.joins(body, base) else np.eye(4)
+        return None if body_T_base is None else body_T_base @ self._mounting
 
     def _odometry(self, bundle: Bundle) -> tuple[np.ndarray | None, bool]:
         """Return the camera's pose and True, or only its body's and False."""

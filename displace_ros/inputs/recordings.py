@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from displace_ros.errors import InputError
-from displace_ros.inputs.folders import Folder
+from displace_ros.inputs.folders import Folder, is_folder_input
 from displace_ros.inputs.frames import Frame, Recording
-from displace_ros.inputs.pictures import PICTURE_SUFFIXES, files_in, pictures_in
+from displace_ros.inputs.pictures import files_in, pictures_in
 from displace_ros.inputs.storage.bag_files import is_bag_file
 from displace_ros.inputs.video import VIDEO_SUFFIXES, Video
 from displace_ros.keyframe import Fix, Keyframe
@@ -27,7 +27,7 @@ def open_recording(path: Path, params: RecognizerParams) -> Recording:
             from displace_ros.inputs.bags import Bag
 
             return Bag(path, params)
-        if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
+        if is_folder_input(path):
             return Folder(path)
         if path.suffix.lower() in VIDEO_SUFFIXES:
             return Video(path)
