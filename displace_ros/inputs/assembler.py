@@ -23,14 +23,10 @@ from displace_ros.trajectory import Trajectory
 
 class Assembler:
     def __init__(
-        self,
-        params: RecognizerParams,
-        image_topic: str,
-        transforms: Transforms,
-        source: str = "",
-        notices: Notices | None = None,
+        self, params: RecognizerParams, image_topic: str, transforms: Transforms, notices: Notices | None = None
     ) -> None:
-        self.source, self._pictures, self.notices = source, params.pictures, notices or Notices(source)
+        self.notices = notices or Notices()
+        self.source, self._pictures = self.notices.source, params.pictures
         self._named_rectified = "rect" in image_topic.rpartition("image")[2] or "/rect" in image_topic
         self.placer = Placer(params, transforms, self.notices)
 

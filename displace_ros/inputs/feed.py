@@ -23,7 +23,8 @@ class Feed:
         source: str = "",
         notices: Notices | None = None,
     ) -> None:
-        self.assembler = Assembler(params, image_topic, transforms, source, notices)
+        """Give `notices` to keep a second reading of one recording from repeating its warnings."""
+        self.assembler = Assembler(params, image_topic, transforms, notices or Notices(source))
         self._odometer = Odometer(params, transforms, self.assembler.notices)
         self._pairer = Pairer(self._awaited_ns)
 
