@@ -61,15 +61,16 @@ def _courses(points: np.ndarray) -> np.ndarray:
 
 def _read_fixes(path: Path) -> tuple[np.ndarray, np.ndarray]:
     header, lines = numbered_lines(path)
-    found = [[index for index, name in enumerate(header) if name in names] for names in _NAMES.values()]
-    if any(len(columns) != 1 for columns in found):
+    header = [name.rpartition(".")[2] for name in header]  # As in field.header.stamp, from `rostopic echo -p`.
+    found = [next((name for name in names if name in header), "") for names in _NAMES.values()]
+    if any(header.count(name) != 1 for name in found):
         raise InputError(f"{path} needs a header that names the columns {', '.join(_NAMES)}, once each")
     fixes: dict[int, tuple[float, float]] = {}
     for where, fields in lines:
         try:
             if len(fields) != len(header):
                 raise ValueError(f"expected the header's {len(header)} cells, and found {len(fields)}")
-            stamp, latitude, longitude = (fields[columns[0]] for columns in found)
+            stamp, latitude, longitude = (fields[header.index(name)] for name in found)
             stamp_ns = int(stamp) if re.fullmatch(r"\d{18,19}", stamp) else parse_stamp_ns(stamp)
             fix = float(latitude), float(longitude)
             if abs(fix[0]) > 90 or abs(fix[1]) > 360:

@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.sparse import issparse
 from displace_ros.errors import InputError
 from displace_ros.evaluation.timeline import Timeline
 from displace_ros.evaluation.truth import Truth, listed, located
-from displace_ros.inputs.files import read_table, read_trajectory
+from displace_ros.inputs.files import read_table, read_text, read_trajectory
 from displace_ros.inputs.folders import PICTURE_SUFFIXES
 from displace_ros.inputs.pictures import read_picture
 from displace_ros.outputs import seconds
@@ -57,12 +58,17 @@ def _frame_number(where: str, cell: str, first_number: int, span: range) -> int:
 
 def numbered_lines(path: Path) -> tuple[list[str], Iterator[_Line]]:
     """The last line of words before the numbers, in lower case, and the lines from there on."""
-    header: list[str] = []
+    # numpy.savetxt writes its header as a comment.
+    comment = re.match(r"(?:\s*#(.*))*", read_text(path))
+    header = re.findall(r'[^\s,;"]+', comment[1].lower()) if comment and comment[1] else []
     lines = read_table(path)
 
     def rest(first: _Line) -> Iterator[_Line]:
-        yield first
-        yield from (line for line in lines if [cell.lower() for cell in line[1]] != header)
+        data = (line for line in chain([first], lines) if [cell.lower() for cell in line[1]] != header)
+        for count, (where, fields) in enumerate(data):
+            # pandas numbers the lines in a column that has no name.
+            indexed = len(fields) - 1 == len(header) > 1 and fields[0] == str(count)
+            yield where, fields[indexed:]
 
     for line in lines:
         if 2 * sum(bool(re.fullmatch(r"[-+.\deE]*\d", cell)) for cell in line[1]) >= len(line[1]):

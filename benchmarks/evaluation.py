@@ -1,0 +1,109 @@
+"""The report, `displace evaluate` and `displace tune`, against the replay that they serve.
+
+    python benchmarks/evaluation.py [FOLDER TRUTH]
+
+By default it takes lip6-outdoor. Larger runs are its trace laid end to end, with the truth repeated.
+"""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import common
+import numpy as np
+
+from displace_ros.evaluation.run import Run
+from displace_ros.evaluation.trace import TRACE, TUNE_CACHE
+from displace_ros.evaluation.tuning.cache import Cache
+from displace_ros.evaluation.tuning.trials import Trials
+
+REPORT = """
+import sys, pathlib
+from displace_ros.evaluation.report.page import Run, write_report
+with Run.open(pathlib.Path(sys.argv[1])) as run:
+    write_report(run)
+"""
+
+
+def measured(label: str, keyframes: int, *arguments: object) -> float:
+    """Run Python, print a row, and return the wall time."""
+    start = time.monotonic()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{label} failed")
+    wall_s = time.monotonic() - start
+    common.row([label, keyframes, wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1000])
+    return wall_s
+
+
+def repeated(run: Path, frames: int, times: int, folder: Path) -> Path:
+    folder.mkdir()
+    shutil.copy(run / TRACE, folder)
+    with closing(sqlite3.connect(folder / TRACE)) as sql, sql:
+        for by in range(frames, frames * times, frames):
+            sql.execute(
+                "INSERT INTO keyframes SELECT own, id + ?1, stamp_ns, session + ?1, travelled_m, x, y, z, result "
+                "FROM keyframes WHERE id < ?2",
+                (by, frames),
+            )
+            sql.execute("INSERT INTO looks SELECT id + ?, descriptor, jpeg FROM looks WHERE id < ?", (by, frames))
+            sql.execute(
+                "INSERT INTO judgements SELECT query + ?1, match + ?1, score, reason, inliers, standing, pose_kind, "
+                "match_T_query, points FROM judgements WHERE query < ?2",
+                (by, frames),
+            )
+        sql.execute("UPDATE run SET facts = json_set(facts, '$.end_frame', ?)", (frames * times,))
+    return folder
+
+
+def trials(folder: Path) -> dict[str, float]:
+    """The wall time of a rerun at a score that is new, and of one for which every pair is measured."""
+    with Run.open(folder) as run, Cache.open(folder / TUNE_CACHE) as cache:
+        tried = Trials(run.setup, run.timeline.ids.tolist(), cache)
+        tried.rerun(run.setup.verifier)
+        seconds = {}
+        for label in ("tune: a trial of a new setting", "tune: a trial with every pair cached"):
+            start = time.monotonic()
+            tried.rerun(run.setup.verifier.model_copy(update={"min_score": 0.98}))
+            seconds[label] = time.monotonic() - start
+    return seconds
+
+
+def main(root: Path, pictures: Path, truth: Path) -> None:
+    run, frames, displace = root / "run", len(list(pictures.iterdir())), ("-m", "displace_ros")
+    print(common.hardware())
+    common.heading("Command", "Keyframes", "Wall s", "CPU s", "Peak MB")
+    replay_s = measured("replay", frames, *displace, "replay", pictures, "--out", run, "-p", "min_loop_gap:=100")
+    measured("its report alone", frames, "-c", REPORT, run)
+    for label in ("evaluate, describing what the gate spared", "evaluate again"):
+        measured(label, frames, *displace, "evaluate", run, "--pairs", truth)
+    tune = *displace, "tune", run, "--pairs", truth, "--forgive", 10, "--out", root / "tuned.yaml"
+    measured("tune", frames, *tune)
+    again = {"tune again, for another precision": measured("tune again", frames, *tune, "--precision", 0.99)}
+
+    pairs = np.loadtxt(truth, int, delimiter=",", skiprows=1)
+    np.savetxt(root / "tenfold.txt", np.vstack([pairs + frames * lap for lap in range(10)]), "%d")
+    tenfold, times = repeated(run, frames, 10, root / "tenfold"), -(-50_000 // frames)
+    measured("report", 10 * frames, "-c", REPORT, tenfold)
+    measured("evaluate", 10 * frames, *displace, "evaluate", tenfold, "--pairs", root / "tenfold.txt")
+    measured("report", times * frames, "-c", REPORT, repeated(run, frames, times, root / "large"))
+    print(f"\nThe last page has {(root / 'large/report.html').stat().st_size / 1e6:.1f} MB.")
+
+    common.heading("Trying again", "Wall s", "Times as fast as the replay")
+    for label, seconds in (again | trials(run)).items():
+        common.row([label, seconds, replay_s / seconds])
+
+
+if __name__ == "__main__":
+    given = list(map(Path, sys.argv[1:]))
+    with tempfile.TemporaryDirectory() as scratch:
+        main(
+            Path(scratch), *given or (common.data_folder() / "lip6-outdoor" / name for name in ("images", "loops.csv"))
+        )
