@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 
 from displace_ros.errors import FrameError, InputError
-from displace_ros.inputs.frames import Frame, lost_frame
+from displace_ros.inputs.frames import Frame
 from displace_ros.inputs.pictures import check_size
 from displace_ros.keyframe import Keyframe
 
@@ -26,14 +26,13 @@ class Video:
     def __init__(self, path: Path) -> None:
         self.name, self._path = path.name, path
         with self._open() as video:
-            claimed, fps = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
-            self._period_ns = round(1e9 / (fps if 0 < fps < 1e6 else USUAL_FPS))
-            video.set(cv2.CAP_PROP_FORMAT, -1)  # Packets, not decoded: a header's count is often only an estimate.
+            fps = video.get(cv2.CAP_PROP_FPS)
+            # Only decoding tells: a header's count may be a guess, and a trimmed clip has packets that are not shown.
+            log.info("counting the pictures of %s", self.name)
             self._count = sum(1 for _ in iter(video.grab, False))
         if not self._count:
-            raise InputError(f"the video {path} holds no pictures")
-        if self._count < 0.95 * claimed:
-            log.warning("%s holds %d pictures, and its header says %d; it may be cut short", path, self._count, claimed)
+            raise InputError(f"no picture of the video {path} can be decoded")
+        self._period_ns = round(1e9 / (fps if 0 < fps < 1e6 else USUAL_FPS))
 
     def __len__(self) -> int:
         return self._count
@@ -41,10 +40,7 @@ class Video:
     def __iter__(self) -> Iterator[Frame]:
         stamp_ns = -self._period_ns
         with self._open() as video:
-            for _ in range(self._count):
-                if (picture := video.read()[1]) is None:
-                    yield lost_frame("the video's decoder gave no picture for it")
-                    continue
+            while (picture := video.read()[1]) is not None:
                 stated_ns = 1000 * round(1000 * video.get(cv2.CAP_PROP_POS_MSEC))
                 stamp_ns = stated_ns if stated_ns > max(stamp_ns, -1) else stamp_ns + self._period_ns
                 yield Frame(stamp_ns, partial(Keyframe, picture, stamp_ns), chosen=False)

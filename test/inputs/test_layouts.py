@@ -118,11 +118,11 @@ def test_a_video_gives_its_pictures_at_its_own_times(tmp_path, name, codec, capl
     assert all(cv2.absdiff(got.image, sent.image).mean() < 8 for got, sent in zip(found, lap(), strict=False))
 
 
-def test_a_video_that_is_cut_short_gives_what_it_has_or_says_why_not(tmp_path, caplog):
+def test_a_video_that_is_cut_short_gives_what_it_has_or_says_why_not(tmp_path):
     for name, codec in (("walk.avi", "MJPG"), ("walk.mp4", "mp4v")):
         path = write_video(tmp_path / name, codec)
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert 3 < len(load(tmp_path / "walk.avi")) < 9 and "may be cut short" in caplog.text
+    assert 3 < len(load(tmp_path / "walk.avi")) < 9
     with pytest.raises(InputError, match="never finished"):
         load(tmp_path / "walk.mp4")
 
