@@ -29,7 +29,7 @@ from displace_ros.retrieve.search import Scope, Search
 from displace_ros.retrieve.source import Source
 from displace_ros.sight import Sight
 from displace_ros.trajectory import Trajectory
-from displace_ros.view import View, spot
+from displace_ros.view import AREA_STEPS, View, spot
 
 log = logging.getLogger(__name__)
 _ACCESS: dict[str, Access] = {"mapping": "create", "update": "write", "localization": "read"}
@@ -147,8 +147,13 @@ class PlaceRecognizer:
             self.map.close()
 
     def _settle(self, loop: Loop) -> None:
-        for source in self._sources.values():
+        if source := next((one for one in self._sources.values() if one.has_just_taken(loop.query)), None):
             source.confirm(loop.query)
+            match = self.map.file.keyframe(loop.match) if len(self._sources) > 1 else None
+            for other in self._sources.values():
+                if match and match.session == other.session and other.step - match.step <= AREA_STEPS:
+                    source.accompany(other)
+                    other.accompany(source)
         if self._writes:
             self._keeper.settle(loop, self.params)
 

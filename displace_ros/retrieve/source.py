@@ -37,6 +37,7 @@ class Source:
         self._odom_T_last: np.ndarray | None = None
         self._ids, self._latest_ns, self._paths_m = array("q"), array("q"), array("d")
         self._confirmed = -1
+        self._companions: dict[int, tuple[Source, int]] = {}
         self.ungated = 0
         """The keyframes on a track since the gate was last sure."""
         self._glanced: deque[int] = deque(maxlen=2)
@@ -48,12 +49,18 @@ class Source:
     @property
     def on_track(self) -> bool:
         """Whether one of its last two verdicts was a loop, and it has had time to learn its fixed region."""
-        return self.step >= MIN_STEPS and self._confirmed in self._ids[-LAG - 2 :]
+        return self.step >= MIN_STEPS and self.has_just_taken(self._confirmed)
+
+    def has_just_taken(self, id_: int) -> bool:
+        return id_ in self._ids[-LAG - 2 :]
 
     def confirm(self, id_: int) -> None:
-        """Hear of a loop, which may be another source's."""
-        if id_ in self._ids[-LAG - 2 :]:
-            self._confirmed = id_
+        self._confirmed = id_
+
+    def accompany(self, other: "Source") -> None:
+        """It has just been where this one is, as a second camera of the robot always has. One loop says so; more
+        would hide the real ones. So for a while its latest steps count as this one's recent past."""
+        self._companions[other.session] = other, len(self._ids)
 
     def drive(self, id_: int, stamp_ns: int, odom_T_camera: np.ndarray | None) -> None:
         """Count a keyframe."""
@@ -129,8 +136,14 @@ class Source:
             starts.append(bisect_left(self._latest_ns, self._latest_ns[-1] - round(1e9 * params.min_loop_gap_s)))
         if params.min_loop_gap_m and self._odom_T_last is not None:
             starts.append(bisect_left(self._paths_m, self.travelled_m - params.min_loop_gap_m))
-        first_id, first_spot = (
-            self._ids[min(starts)],
-            spot(self.session, self.step - min(params.min_loop_gap, AREA_STEPS)),
-        )
-        return lambda rows: (rows["session"] != self.session) | ((rows["id"] < first_id) & (rows["spot"] < first_spot))
+        first_id, steps = self._ids[min(starts)], min(params.min_loop_gap, AREA_STEPS)
+        recent = [self, *(other for other, since in self._companions.values() if since > starts[0])]
+        spans = [(spot(one.session, one.step - steps), one.session) for one in recent]
+
+        def older(rows: np.ndarray) -> np.ndarray:
+            barred = (rows["session"] == self.session) & (rows["id"] >= first_id)
+            for first_spot, session in spans:
+                barred |= (rows["session"] == session) & (rows["spot"] >= first_spot)
+            return np.asarray(~barred)
+
+        return older

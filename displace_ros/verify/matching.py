@@ -59,9 +59,10 @@ class Matches:
             np.bincount(regions[self.query_indices], minlength=regions.max(initial=-1) + 1),
         )
         clear = (inliers >= 4) & (inliers >= 0.4 * corners)
-        if inliers[clear].sum() <= 0.6 * len(self):  # Nothing matches well, as at night, so gaps prove nothing.
-            return False
         covered = np.sum((inliers >= 2)[regions] & self.in_view) / max(self.in_view.sum(), 1)
+        # If nothing matches well, as at night, gaps prove little. But one strip of a wall can be seen from anywhere.
+        if inliers[clear].sum() <= 0.6 * len(self):
+            return bool(covered < 1 / 3 and len(self) >= 50 and self._is_flat())
         return bool(covered < 0.5 or (covered < 0.7 and self._is_flat()))
 
     def _is_flat(self) -> bool:
