@@ -25,6 +25,9 @@ def replay(
     camera: CameraFile = None,
     image_topic: ImageTopic = "",
     poses: Annotated[Path | None, Option("--poses", help="A TUM trajectory of the optical frame.")] = None,
+    optimize: Annotated[
+        bool, Option("--optimize", help="Correct the poses by the loops, and write poses.txt; needs the [graph] extra.")
+    ] = False,
     params_file: ParamsFile = None,
     assignments: Assignments = None,
 ) -> None:
@@ -36,6 +39,7 @@ def replay(
         poses,
         params_file,
         assignments,
+        optimize,
         mode="mapping",
         map_file=str(map_file or ""),
         image_topic=image_topic,
@@ -73,6 +77,7 @@ def _run(
     poses: Path | None,
     params_file: Path | None,
     assignments: list[str] | None,
+    optimize: bool = False,
     **flags: str,
 ) -> None:
     from displace_ros import replay as engine
@@ -81,7 +86,7 @@ def _run(
     from displace_ros.evaluation.run_setup import Setup
     from displace_ros.evaluation.trace import tracing
     from displace_ros.outputs import write_run
-    from displace_ros.param_files import load_params
+    from displace_ros.param_files import load_all, load_params
     from displace_ros.recognizer import PlaceRecognizer
 
     params, verifier_params = load_params(params_file, assignments or [])
@@ -92,6 +97,13 @@ def _run(
         raise InputError(f"{params.map_file} cannot be both an input and the map; give --map a new name")
     setup = Setup(params, verifier_params, tuple(inputs), camera, poses)
     recordings, supplied = setup.open()
+    if optimize:
+        from displace_ros.graph.offline import optimized
+        from displace_ros.inputs.bags import Bag
+        from displace_ros.inputs.recordings import StoredMap
+
+        if not poses and not any(isinstance(recording, Bag | StoredMap) for recording in recordings):
+            raise InputError("--optimize needs --poses, or a bag with odometry")
     folder.mkdir(parents=True, exist_ok=True)
 
     with (
@@ -100,6 +112,8 @@ def _run(
         progress("frames", sum(map(len, recordings))) as advance,
     ):
         verdicts = engine.replay(recordings, recognizer, verifier, supplied, advance)
+        if optimize:
+            verdicts = optimized(verdicts, recognizer, load_all(params_file, assignments or [])["pose_graph"], folder)
         summary = write_run(verdicts, recognizer.counts, folder, localizing=not recognizer.mapping)
     with Run.open(folder) as run:
         _tell(summary, run.timings["wall_s"], folder, recognizer.mapping)

@@ -92,12 +92,12 @@ def _changed(setup: "Setup", assignments: list[str]) -> "Setup":
 def _parameter_file(setup: "Setup", precision: float, said: str) -> str:
     """The run's settings and the tuned ones. The map and the mode are left to whoever launches."""
     from displace_ros.evaluation.tuning.choice import TUNED
-    from displace_ros.param_files import NODES
+    from displace_ros.param_files import STAGES
 
     recognizer = setup.recognizer.model_dump(exclude_defaults=True, exclude={"map_file", "mode"})
     verifier = setup.verifier.model_dump(exclude_defaults=True) | setup.verifier.model_dump(include={*TUNED})
     lines = [f"{_MARK} for a precision of {100 * precision:g}%.", f"# {said}"]
-    for node, values in zip(NODES, (recognizer, verifier), strict=True):
+    for node, values in zip(STAGES, (recognizer, verifier), strict=True):
         lines += [f"/**/{node}:", "  ros__parameters:"] if values else []
         lines += [f"    {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in values.items()]
     return "\n".join(lines) + "\n"

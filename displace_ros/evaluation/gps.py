@@ -1,6 +1,5 @@
 """Satellite fixes as truth."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from displace_ros.errors import InputError
 from displace_ros.evaluation.timeline import Timeline
 from displace_ros.evaluation.truth import Truth, located
 from displace_ros.evaluation.truth_files import by_stamp, numbered_lines
-from displace_ros.inputs.files import parse_stamp_ns
+from displace_ros.inputs.text import naming, parse_any_stamp_ns
 
 MAX_GAP_S = 2.5
 """Fixes further apart than this say nothing about the keyframes between them."""
@@ -64,22 +63,19 @@ def _read_fixes(path: Path) -> tuple[np.ndarray, np.ndarray]:
     header = [name.rpartition(".")[2] for name in header]  # As in field.header.stamp, from `rostopic echo -p`.
     found = [next((name for name in names if name in header), "") for names in _NAMES.values()]
     if any(header.count(name) != 1 for name in found):
-        raise InputError(f"{path} needs a header that names the columns {', '.join(_NAMES)}, once each")
+        raise InputError(f"{path} needs a header, just above the numbers, that names {', '.join(_NAMES)} once each")
     fixes: dict[int, tuple[float, float]] = {}
     for where, fields in lines:
-        try:
+        with naming(where):
             if len(fields) != len(header):
                 raise ValueError(f"expected the header's {len(header)} cells, and found {len(fields)}")
             stamp, latitude, longitude = (fields[header.index(name)] for name in found)
-            stamp_ns = int(stamp) if re.fullmatch(r"\d{18,19}", stamp) else parse_stamp_ns(stamp)
-            fix = float(latitude), float(longitude)
+            stamp_ns, fix = parse_any_stamp_ns(stamp), (float(latitude), float(longitude))
             if abs(fix[0]) > 90 or abs(fix[1]) > 360:
                 raise ValueError(f"{latitude} and {longitude} are no latitude and longitude in degrees")
             # Receivers write NaN or zeros while they have no fix.
             if np.isfinite(fix).all() and any(fix) and not np.allclose(fixes.setdefault(stamp_ns, fix), fix, 0, 1e-5):
                 raise ValueError(f"an earlier line has another fix for the stamp {stamp}")
-        except ValueError as error:
-            raise InputError(f"{where}: {error}") from error
     if not fixes:
         raise InputError(f"{path} holds no fixes")
     stamps_ns = sorted(fixes)

@@ -15,9 +15,9 @@ from scipy.sparse import issparse
 from displace_ros.errors import InputError
 from displace_ros.evaluation.timeline import Timeline
 from displace_ros.evaluation.truth import Truth, listed, located
-from displace_ros.inputs.files import read_table, read_text, read_trajectory
-from displace_ros.inputs.folders import PICTURE_SUFFIXES
-from displace_ros.inputs.pictures import read_picture
+from displace_ros.inputs.files import read_trajectory
+from displace_ros.inputs.pictures import PICTURE_SUFFIXES, read_picture
+from displace_ros.inputs.text import read_table, read_text, split_fields
 from displace_ros.outputs import seconds
 from displace_ros.view import to_grey
 
@@ -60,7 +60,7 @@ def numbered_lines(path: Path) -> tuple[list[str], Iterator[_Line]]:
     """The last line of words before the numbers, in lower case, and the lines from there on."""
     # numpy.savetxt writes its header as a comment.
     comment = re.match(r"(?:\s*#(.*))*", read_text(path))
-    header = re.findall(r'[^\s,;"]+', comment[1].lower()) if comment and comment[1] else []
+    header = split_fields(comment[1].lower()) if comment and comment[1] else []
     lines = read_table(path)
 
     def rest(first: _Line) -> Iterator[_Line]:

@@ -10,12 +10,10 @@ from displace_ros.errors import InputError
 from displace_ros.inputs.calibrations import camera_from
 from displace_ros.inputs.pictures import read_picture
 from displace_ros.inputs.pose_files import read_poses
-from displace_ros.inputs.text import naming, parse_stamp_ns, read_table, read_text, read_yaml
+from displace_ros.inputs.text import naming, read_yaml
 from displace_ros.retrieve.fixed_region import SIZE
 from displace_ros.trajectory import Trajectory
 from displace_ros.view import to_grey
-
-__all__ = ["parse_stamp_ns", "read_camera", "read_mask", "read_table", "read_text", "read_trajectory", "read_yaml"]
 
 
 def read_trajectory(path: Path) -> Trajectory:

@@ -53,7 +53,7 @@ def route(timeline: Timeline, positions: np.ndarray, loops: Loops, missed: np.nd
     own, sessions = timeline.rows["own"], timeline.rows["session"]
     paths = {"way": " ".join(polyline(points[known & own & (sessions == one)]) for one in np.unique(sessions[own]))}
     paths |= {kind: _segments("M{} {}L{} {}", points[rows].reshape(-1, 4)) for kind, rows in loops.items()}
-    dots = {"earlier": points[~own], "missed": points[missed]} | {kind: points[at[:, 0]] for kind, at in loops.items()}
+    dots = {"earlier": points[~own]} | {kind: points[rows] for kind, rows in _marks(loops, missed).items()}
     decade = 10.0 ** math.floor(math.log10(SIZE / 3 / scale))
     scale_m = max(times * decade for times in (1, 2, 5) if times == 1 or times * decade * scale <= SIZE / 3)
     return Route(paths, {kind: _dots(at) for kind, at in dots.items()}, scale_m, scale_m * scale)
@@ -65,9 +65,16 @@ def _arcs(timeline: Timeline, loops: Loops, missed: np.ndarray) -> Route:
     ends = np.array([(part[0] + 1, part[-1] - 1) for part in sessions if len(part)]).reshape(-1, 2)
     paths = {"way": _segments(f"M{{}} {y}H{{}}", ends)}
     paths |= {kind: _segments(f"M{{}} {y}A1 1.5 0 0 0 {{}} {y}", xs[rows], 120) for kind, rows in loops.items()}
-    marked = {"missed": missed} | {kind: rows[:, 0] for kind, rows in loops.items()}
+    marked = _marks(loops, missed)
     below = {kind: np.column_stack([xs[rows], np.full(len(rows), y + 12)]) for kind, rows in marked.items()}
     return Route(paths, {kind: _dots(points) for kind, points in below.items()})
+
+
+def _marks(loops: Loops, missed: np.ndarray) -> dict[str, np.ndarray]:
+    """The rows that get a dot. Faults come last, so that they are drawn on top."""
+    marks = {kind: rows[:, 0] for kind, rows in loops.items()}
+    false = marks.pop("false", missed[:0])
+    return marks | {"missed": missed, "false": false}
 
 
 def matrix(run: Run, timeline: Timeline, loops: Loops) -> Matrix | None:
