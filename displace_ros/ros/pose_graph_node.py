@@ -16,6 +16,7 @@ from displace_ros import msg
 from displace_ros.geometry import inverse
 from displace_ros.inputs.messages import decode_pose, frame_of, stamp_ns
 from displace_ros.maps.map_file import MapFile
+from displace_ros.param_files import ALL_FIELDS
 from displace_ros.results import Purpose
 from displace_ros.ros import convert
 from displace_ros.ros.base import BaseNode, run, wall_clock
@@ -35,7 +36,7 @@ class PoseGraphNode(BaseNode[PoseGraphParams]):
     def __init__(self) -> None:
         from displace_ros.graph.pose_graph import PoseGraph  # Here, a missing GTSAM is one message.
 
-        super().__init__("pose_graph", PoseGraphParams)
+        super().__init__("pose_graph", PoseGraphParams, ALL_FIELDS)
         self._new_graph = partial(PoseGraph, self.params)
         self._graph, self._last_number, self._knows_map = self._new_graph(), math.inf, False
         self._sessions: dict[str, tuple[int, str]] = {}
@@ -71,13 +72,24 @@ class PoseGraphNode(BaseNode[PoseGraphParams]):
             self._worker.insist(self._catch_up)
 
     def _take(self, verdict: msg.Verdict) -> None:
-        odom_T_camera = decode_pose(verdict.odom_t_camera[0]) if verdict.odom_t_camera else None
+        odom_T_camera = next(map(decode_pose, verdict.odom_t_camera), None)
         if verdict.purpose == Purpose.MAPPING.value:
             self._add(verdict, odom_T_camera)
-        elif verdict.purpose == Purpose.LOCALIZING.value and verdict.map_t_camera:
-            map_T_camera = decode_pose(verdict.map_t_camera[0].pose.pose)
-            if map_T_camera is not None and odom_T_camera is not None:
-                self._map_T_odoms = self._map_T_odoms | {verdict.odom_frame: map_T_camera @ inverse(odom_T_camera)}
+        elif verdict.purpose == Purpose.LOCALIZING.value and odom_T_camera is not None:
+            self._follow(verdict, odom_T_camera)
+
+    def _follow(self, verdict: msg.Verdict, odom_T_camera: np.ndarray) -> None:
+        placed, source, session = (
+            dict(self._map_T_odoms),
+            verdict.query.source,
+            (verdict.query.session, verdict.odom_frame),
+        )
+        if self._sessions.get(source) != session:  # The odometry may have been reset.
+            self._sessions[source] = session
+            placed.pop(verdict.odom_frame, None)
+        if verdict.map_t_camera and (map_T_camera := decode_pose(verdict.map_t_camera[0].pose.pose)) is not None:
+            placed[verdict.odom_frame] = map_T_camera @ inverse(odom_T_camera)
+        self._map_T_odoms = placed
 
     def _add(self, verdict: msg.Verdict, odom_T_camera: np.ndarray | None) -> None:
         query = verdict.query

@@ -17,6 +17,7 @@ from displace_ros.geometry import inverse
 from displace_ros.graph.noise import spread
 from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.inputs.transforms import Transforms
+from displace_ros.param_files import ALL_FIELDS
 from displace_ros.results import Pose, Purpose
 from displace_ros.ros import convert
 from displace_ros.ros.base import BaseNode, run, wall_clock
@@ -34,7 +35,7 @@ TAKEN_M, TAKEN_DEG = 0.5, 15.0
 
 class InitialPoseBridge(BaseNode[InitialPoseParams]):
     def __init__(self) -> None:
-        super().__init__("initial_pose_bridge", InitialPoseParams)
+        super().__init__("initial_pose_bridge", InitialPoseParams, ALL_FIELDS)
         self._tf, self._wanted, self._attempts, self._retry_s = Transforms(), self.params.at_startup, 0, 0.0
         self._localized: msg.Verdict | None = None
         self._sent: tuple[str, np.ndarray] | None = None

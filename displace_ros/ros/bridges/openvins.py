@@ -10,6 +10,7 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud, PointCloud2, PointFie
 
 from displace_ros.inputs.messages import decode_pose
 from displace_ros.inputs.pairing import Bundle
+from displace_ros.param_files import ALL_FIELDS
 from displace_ros.ros import convert
 from displace_ros.ros.base import BaseNode, run
 from displace_ros.stack_params import OpenVinsParams
@@ -20,7 +21,7 @@ _XYZ = [PointField(name=name, offset=4 * at, datatype=PointField.FLOAT32, count=
 
 class OpenVinsBridge(BaseNode[OpenVinsParams]):
     def __init__(self) -> None:
-        super().__init__("openvins_bridge", OpenVinsParams)
+        super().__init__("openvins_bridge", OpenVinsParams, ALL_FIELDS)
         self._imu_T_camera: np.ndarray | None = None
         self._size = 0, 0
         self._odometry = self.create_publisher(Odometry, "openvins/odom", 30)

@@ -15,6 +15,7 @@ from displace_ros.geometry import inverse
 from displace_ros.graph.noise import as_constraint, drift, local_covariance
 from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.inputs.transforms import Transforms
+from displace_ros.param_files import ALL_FIELDS
 from displace_ros.results import Loop, Pose, PoseKind, Purpose
 from displace_ros.ros import convert
 from displace_ros.ros.base import BaseNode, run
@@ -26,17 +27,21 @@ log = logging.getLogger("displace_ros")
 USER_CLOSURE = 4
 
 
-class _Placed(NamedTuple):
-    """One of our keyframes with its camera's pose, or one of RTAB-Map's nodes with its base's."""
-
+class _Node(NamedTuple):
     stamp_ns: int
-    odom_T_self: np.ndarray
-    session: int = 0
+    odom_T_base: np.ndarray
+
+
+class _Keyframe(NamedTuple):
+    stamp_ns: int
+    session: int
+    odom_T_camera: np.ndarray
+    base_T_camera: np.ndarray
 
 
 class RtabmapBridge(BaseNode[RtabmapParams]):
     def __init__(self) -> None:
-        super().__init__("rtabmap_bridge", RtabmapParams)
+        super().__init__("rtabmap_bridge", RtabmapParams, ALL_FIELDS)
         self._messages, self._service = require("rtabmap_msgs.msg"), require("rtabmap_msgs.srv").AddLink
         self._tf = Transforms()
         self._forget()
@@ -48,9 +53,9 @@ class RtabmapBridge(BaseNode[RtabmapParams]):
         log.info("ready; loops go to %s", self._client.srv_name)
 
     def _forget(self) -> None:
-        self._keyframes: dict[int, _Placed] = {}
+        self._keyframes: dict[int, _Keyframe] = {}
         self._spans_ns: dict[int, tuple[int, int]] = {}
-        self._nodes: dict[int, _Placed] = {}
+        self._nodes: dict[int, _Node] = {}
         self._latest: deque[tuple[int, int]] = deque(maxlen=20)
         """The ids and stamps of RTAB-Map's latest nodes."""
         self._in_memory: set[int] = set()
@@ -67,19 +72,22 @@ class RtabmapBridge(BaseNode[RtabmapParams]):
         for id_, then_ns in self._latest:  # TF may come later than a node.
             if id_ not in self._nodes:
                 odom_T_base = self._tf.lookup(self.params.odom_frame, self.params.base_frame, then_ns)
-                self._nodes |= {} if odom_T_base is None else {id_: _Placed(then_ns, odom_T_base)}
+                self._nodes |= {} if odom_T_base is None else {id_: _Node(then_ns, odom_T_base)}
 
     def _on_verdict(self, verdict: msg.Verdict) -> None:
         if verdict.purpose != Purpose.MAPPING.value:
             return
-        odom_T_camera = decode_pose(verdict.odom_t_camera[0]) if verdict.odom_t_camera else None
+        odom_T_camera = next(map(decode_pose, verdict.odom_t_camera), None)
         if odom_T_camera is None or verdict.odom_frame != self.params.odom_frame:
             warn_once(f"leaving out keyframes that have no pose in odom_frame, which is {self.params.odom_frame!r}")
             return
         query, now_ns = verdict.query, stamp_ns(verdict.query)
         if query.number <= next(reversed(self._keyframes), -1):  # The recognizer has begun another map.
             self._keyframes, self._spans_ns = {}, {}
-        self._keyframes[query.number] = _Placed(now_ns, odom_T_camera, query.session)
+        mounting = next(map(decode_pose, verdict.base_t_camera), None)
+        self._keyframes[query.number] = _Keyframe(
+            now_ns, query.session, odom_T_camera, np.eye(4) if mounting is None else mounting
+        )
         self._spans_ns[query.session] = self._spans_ns.get(query.session, (now_ns,))[0], now_ns
         self._place_nodes()
         if verdict.loop:
@@ -99,15 +107,19 @@ class RtabmapBridge(BaseNode[RtabmapParams]):
 
     def _link(self, older: int, newer: int, loop: Loop, match_T_query: Pose) -> None:
         self._linked.add(newer)
-        older_T_match = inverse(self._nodes[older].odom_T_self) @ self._keyframes[loop.match].odom_T_self
-        query_T_newer = inverse(self._keyframes[loop.query].odom_T_self) @ self._nodes[newer].odom_T_self
-        older_T_newer = between(older_T_match, as_constraint(match_T_query), query_T_newer)
-        carried = drift(older_T_match, self.params) + drift(query_T_newer, self.params)
-        information = np.linalg.inv(local_covariance(older_T_newer) + carried).ravel()
+        (older_T_match, there), (newer_T_query, here) = self._carry(older, loop.match), self._carry(newer, loop.query)
+        older_T_newer = between(older_T_match, as_constraint(match_T_query), inverse(newer_T_query))
+        information = np.linalg.inv(local_covariance(older_T_newer) + there + here).ravel()
         link = self._messages.Link(from_id=older, to_id=newer, type=USER_CLOSURE, information=information)
         link.transform = transform_message(older_T_newer.matrix)
         self._client.call_async(self._service.Request(link=link))
         log.info("offered RTAB-Map a link from its node %d to %d", older, newer)
+
+    def _carry(self, node: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a keyframe's camera in a node's base, and the covariance of the odometry between them."""
+        keyframe = self._keyframes[number]
+        node_T_camera = inverse(self._nodes[node].odom_T_base) @ keyframe.odom_T_camera
+        return node_T_camera, drift(node_T_camera @ inverse(keyframe.base_T_camera), self.params)
 
     def _node_near(self, number: int) -> int | None:
         """Only a node among a session's keyframes is sure to share their odometry, which may have been reset."""
