@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rosbags.rosbag2 import StoragePlugin
-from streams import DOT, MOUNT, MS, driven, tf
 
 from displace_ros.camera import Camera
 from displace_ros.errors import FrameError, InputError
@@ -19,6 +18,7 @@ from displace_ros.inputs.recordings import open_recording
 from displace_ros.inputs.storage.bag_files import BagFiles
 from displace_ros.params import RecognizerParams
 from displace_ros.view import to_grey
+from streams import DOT, MOUNT, MS, driven, tf
 from support import (
     SMALL,
     WALLS,

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from streams import MOUNT
 
 from displace_ros.errors import FrameError, InputError
 from displace_ros.evaluation.scene import render
@@ -16,6 +15,7 @@ from displace_ros.inputs import pictures
 from displace_ros.inputs.files import read_trajectory
 from displace_ros.inputs.recordings import open_recording
 from displace_ros.params import RecognizerParams
+from streams import MOUNT
 from support import SMALL, WALLS, lap, write_tum
 
 START_NS = 1403636579763555584

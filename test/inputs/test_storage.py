@@ -13,12 +13,12 @@ from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin
-from streams import MOUNT, MS, driven, tf
 
 from displace_ros.errors import FrameError, InputError
 from displace_ros.inputs.recordings import open_recording
 from displace_ros.inputs.storage import blocks
 from displace_ros.params import RecognizerParams
+from streams import MOUNT, MS, driven, tf
 from support import SMALL, TYPES, camera_info, image, odometry, tf_static
 
 NOISE = np.random.default_rng(0).integers(0, 256, (120, 160), np.uint8)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from streams import DOT, MS, frames, pose
 
 from displace_ros.errors import FrameError
 from displace_ros.inputs.feed import Feed
@@ -15,6 +14,7 @@ from displace_ros.inputs.pairing import Topic
 from displace_ros.inputs.picker import Picker
 from displace_ros.inputs.transforms import Transforms
 from displace_ros.params import RecognizerParams
+from streams import DOT, MS, frames, pose
 from support import SMALL, camera_info, image, lap, odometry
 
 PICTURE = np.zeros((240, 320), np.uint8)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from streams import MOUNT, MOUNTED, MS, driven, frames, link, pose, tf
 
 from displace_ros.geometry import inverse, to_xyz_quaternion
 from displace_ros.inputs.pairing import Topic
 from displace_ros.inputs.transforms import MAX_FRAMES, Transforms
+from streams import MOUNT, MOUNTED, MS, driven, frames, link, pose, tf
 from support import odometry, tf_static
 
 
