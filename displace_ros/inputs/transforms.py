@@ -45,6 +45,11 @@ class Transforms:
             to_a, to_b = (_along(branch, now_ns) for branch in branches)
         return Known(inverse(to_a.pose) @ to_b.pose, to_a.resets + to_b.resets) if to_a and to_b else None
 
+    def jumped(self, a: str, b: str, since_ns: int, until_ns: int) -> bool:
+        """Whether a link between two frames was reset between two times, or is not known at both."""
+        then, now = self.known(a, b, since_ns), self.known(a, b, until_ns)
+        return then is None or now is None or then.resets != now.resets
+
     def joins(self, a: str, b: str) -> bool:
         with self._lock:
             return self._branches(a, b) is not None

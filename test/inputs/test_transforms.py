@@ -61,6 +61,14 @@ def test_a_reset_of_tf_odometry_starts_a_session_and_no_pose_lies_between(reset_
         )
 
 
+def test_tf_tells_whether_a_reset_lies_between_two_stamps():
+    transforms = Transforms()
+    for ms, x in ((1000, 9), (1100, 9.1), (1200, 0), (1300, 0.1)):
+        transforms.add(tf("odom", "base_link", pose(x), ms))
+    spans = (1000, 1100), (1050, 1250), (1200, 1300)
+    assert [transforms.jumped("odom", "base_link", a * MS, b * MS) for a, b in spans] == [False, True, False]
+
+
 def test_each_robot_has_its_own_frames_in_one_tree():
     arrivals = []
     for prefix, x in (("", 0), ("two/", 50)):
