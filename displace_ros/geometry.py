@@ -28,10 +28,20 @@ def is_pose(values: Sequence[float] | np.ndarray) -> bool:
 
 def from_xyz_quaternion(values: Sequence[float] | np.ndarray) -> np.ndarray:
     """From x y z qx qy qz qw. Raises ValueError unless `is_pose`."""
-    numbers = np.array(values, float).ravel()
+    numbers = np.array(values, float).ravel().tolist()
     if not is_pose(numbers):
         raise ValueError("a pose is x y z qx qy qz qw, finite, with a quaternion of length 1")
-    return rigid(Rotation.from_quat(numbers[3:]).as_matrix(), numbers[:3])
+    # Written out, here and below: this runs several times for every picture, and scipy's Rotation costs far more.
+    tx, ty, tz, x, y, z, w = numbers
+    s = 2 / (x * x + y * y + z * z + w * w)
+    return np.array(
+        [
+            [1 - s * (y * y + z * z), s * (x * y - z * w), s * (x * z + y * w), tx],
+            [s * (x * y + z * w), 1 - s * (x * x + z * z), s * (y * z - x * w), ty],
+            [s * (x * z - y * w), s * (y * z + x * w), 1 - s * (x * x + y * y), tz],
+            [0, 0, 0, 1],
+        ]
+    )
 
 
 def from_matrix(values: Sequence[float]) -> np.ndarray:
@@ -44,7 +54,17 @@ def from_matrix(values: Sequence[float]) -> np.ndarray:
 
 
 def to_xyz_quaternion(a_T_b: np.ndarray) -> list[float]:
-    return [*a_T_b[:3, 3].tolist(), *Rotation.from_matrix(a_T_b[:3, :3]).as_quat().tolist()]
+    (xx, xy, xz, x), (yx, yy, yz, y), (zx, zy, zz, z) = a_T_b[:3].tolist()
+    # Each row is the quaternion times four times one of its parts. That of the largest part is the most exact.
+    rows = (
+        (1 + xx - yy - zz, xy + yx, xz + zx, zy - yz),
+        (xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx),
+        (xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy),
+        (zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz),
+    )
+    row = rows[max(range(4), key=lambda index: rows[index][index])]
+    length = math.hypot(*row)
+    return [x, y, z, *(part / length for part in row)]
 
 
 def distance_m(a_T_b: np.ndarray) -> float:

@@ -1,12 +1,12 @@
 """Poses over time."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from displace_ros.geometry import inverse, rigid
+from displace_ros.geometry import from_xyz_quaternion, inverse, to_xyz_quaternion
 
 SAME_STAMP_NS = 20_000_000
 MAX_GAP_NS = 500_000_000
@@ -33,6 +33,9 @@ class Trajectory:
 
 
 def interpolate(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
-    motion = inverse(start) @ end
-    turn = Rotation.from_rotvec(share * Rotation.from_matrix(motion[:3, :3]).as_rotvec())
-    return np.asarray(start @ rigid(turn.as_matrix(), share * motion[:3, 3]))
+    """Along a straight line, turning evenly the shorter way."""
+    x, y, z, *axis, w = to_xyz_quaternion(inverse(start) @ end)
+    sine = math.hypot(*axis)
+    half = share * math.copysign(math.atan2(sine, abs(w)), w)
+    turn = [part * math.sin(half) / (sine or 1) for part in axis]
+    return np.asarray(start @ from_xyz_quaternion([share * x, share * y, share * z, *turn, math.cos(half)]))
