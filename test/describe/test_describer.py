@@ -34,7 +34,7 @@ def test_an_x86_without_avx2_describes_alike(tmp_path):
         "import numpy as np; from displace_ros.describe.describer import Describer;"
         "print(*Describer.load('cpu').describe(np.load(input())).descriptor)"
     )
-    old = os.environ | {"ONEDNN_MAX_CPU_ISA": "SSE41"}
+    old = os.environ | {"ONEDNN_MAX_CPU_ISA": "SSE41", "OV_CPU_MAX_ISA": "SSE41"}
     printed = subprocess.check_output([sys.executable, "-c", script], input=bytes(tmp_path / "picture.npy"), env=old)
     assert np.array(printed.split(), float) @ in_torch().describe(lap()[0].image).descriptor > 0.92
 

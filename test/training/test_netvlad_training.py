@@ -11,6 +11,7 @@ from displace_ros.describe.network import PlaceNetwork
 from displace_ros.describe.presets import Model
 from displace_ros.describe.weights import find_weights
 from displace_ros.errors import InputError
+from displace_ros.evaluation.scene import NIGHT
 from displace_ros.training.netvlad import Settings, Trainer
 from displace_ros.training.site import FAR, Site, open_site
 from support import bare, lap, run, succeed
@@ -115,7 +116,7 @@ def test_what_cannot_work_is_refused_before_any_picture_is_read(site, settings, 
 
 @pytest.mark.parametrize("posed", [True, False])
 def test_a_map_gives_positions_by_its_poses_or_by_its_loops(tmp_path, posed):
-    laps = [keyframes[:16] if posed else bare(keyframes[:16]) for keyframes in (lap(), lap(1.0, 0.3))]
+    laps = [one[:16] if posed else bare(one[:16]) for one in (lap(), lap(1.0, 0.3, NIGHT, 2000))]
     run(*laps, map_file=str(tmp_path / "site.map"), gate="none")
     with open_site(tmp_path / "site.map", 1.5) as site:
         assert site.pictures[0]().shape == lap()[0].image.shape
