@@ -55,5 +55,14 @@ def verdict(query, loop=None, map_T_camera=None, odom_frame="odom", anchor=""):
     return verdict_message(Verdict(query, Reason.ACCEPTED, judged, *poses), found, "map")
 
 
+def as_verifier(rig):
+    """Return what publishes a verdict, once a node listens beside the rig itself."""
+    from displace_ros.msg import Verdict
+
+    publisher = rig.node.create_publisher(Verdict, "verdicts", 200)
+    rig.wait(lambda: publisher.get_subscription_count() > 1, "a subscriber on verdicts")
+    return publisher.publish
+
+
 def worst_m(poses, others):
     return max(distance_m(inverse(one) @ other) for one, other in zip(poses, others, strict=True))

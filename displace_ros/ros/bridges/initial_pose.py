@@ -82,21 +82,19 @@ class InitialPoseBridge(BaseNode[InitialPoseParams]):
     def _send(self, verdict: msg.Verdict) -> None:
         """The pose is brought up to date, and stamped so: slam_toolbox ignores the stamp, and AMCL adds the rest."""
         found, frames = verdict.map_t_base[0], (self.params.odom_frame, self.params.base_frame)
-        (now_ns, odom_T_base), odom_T_then = self._latest(*frames), self._tf.lookup(*frames, stamp_ns(found))
-        map_T_then = decode_pose(found.pose.pose)
         if not self._tf.joins(*frames):
             warn_once("localized; waiting for TF from {} to {}".format(*frames))
-        if odom_T_base is None or odom_T_then is None or map_T_then is None:
+        then_ns, now_ns, map_T_then = stamp_ns(found), self._newest_ns(*frames), decode_pose(found.pose.pose)
+        then, now = self._tf.known(*frames, then_ns), self._tf.known(*frames, now_ns)
+        if map_T_then is None or not (then and now) or then.resets != now.resets or now_ns - then_ns > MAX_AGE_NS:
             return
-        if now_ns - stamp_ns(found) > MAX_AGE_NS or self._tf.jumped(*frames, stamp_ns(found), now_ns):
-            return
-        then = Pose(map_T_then, np.reshape(found.pose.covariance, (6, 6)))
-        map_T_base = between(np.eye(4), then, inverse(odom_T_then) @ odom_T_base)
+        measured = Pose(map_T_then, np.reshape(found.pose.covariance, (6, 6)))
+        map_T_base = between(np.eye(4), measured, inverse(then.pose) @ now.pose)
         message = PoseWithCovarianceStamped(header=convert.header(now_ns, verdict.anchor))
         message.pose.pose = convert.pose_message(map_T_base.matrix)
         message.pose.covariance = (map_T_base.covariance + spread(SURVEY_SIGMA_M, SURVEY_SIGMA_DEG)).ravel()
         self._publisher.publish(message)
-        self._sent = verdict.anchor, map_T_then @ inverse(odom_T_then)
+        self._sent = verdict.anchor, map_T_then @ inverse(then.pose)
         self._attempts, self._retry_s = self._attempts + 1, time.monotonic() + self.params.retry_period_s
         log.info("sent initialpose at x %.2f, y %.2f", *map_T_base.matrix[:2, 3])
 
@@ -105,17 +103,16 @@ class InitialPoseBridge(BaseNode[InitialPoseParams]):
         if self._sent is None:
             return False
         map_frame, ours = self._sent
-        theirs = self._latest(map_frame, self.params.odom_frame)[1]
-        odom_T_base = self._latest(self.params.odom_frame, self.params.base_frame)[1]
+        links = (map_frame, self.params.odom_frame), (self.params.odom_frame, self.params.base_frame)
+        theirs, odom_T_base = (self._tf.lookup(*link, self._newest_ns(*link)) for link in links)
         if theirs is None or odom_T_base is None:
             return False
         error = inverse(theirs @ odom_T_base) @ ours @ odom_T_base
         yaw_deg = math.degrees(math.atan2(error[1, 0], error[0, 0]))
         return math.hypot(*error[:2, 3]) < TAKEN_M and abs(yaw_deg) < TAKEN_DEG
 
-    def _latest(self, a: str, b: str) -> tuple[int, np.ndarray | None]:
-        now_ns = min(self._tf.newest_ns(a, b), default=0)
-        return now_ns, self._tf.lookup(a, b, now_ns)
+    def _newest_ns(self, a: str, b: str) -> int:
+        return min(self._tf.newest_ns(a, b), default=0)
 
 
 def main() -> None:
