@@ -17,7 +17,7 @@ from displace_ros.errors import InputError
 from displace_ros.retrieve.rerank import mutual_nearest
 from displace_ros.training.loop import CHECKPOINT_STEPS, Tensors, optimise
 from displace_ros.training.site import Site
-from displace_ros.training.vocabulary import fit_pca, start_netvlad
+from displace_ros.training.vocabulary import CLUSTERS, TOKEN_WIDTH, fit_pca, start_netvlad
 
 QUERIES, NEGATIVES = 4, 4
 MARGIN = 0.1
@@ -44,7 +44,7 @@ class Settings:
 
 
 class Trainer:
-    """Changes `network` in place. Check the settings and the site by making one, before any picture is read."""
+    """Changes `network` in place. Settings that cannot work are refused here, before any picture is read."""
 
     def __init__(self, network: PlaceNetwork, site: Site, settings: Settings) -> None:
         self._network, self._site, self._settings = network.to(settings.device), site, settings
@@ -54,8 +54,8 @@ class Trainer:
             raise InputError(f"--blocks cannot be {settings.blocks}: this backbone has {len(blocks)}")
         if 2 * settings.dimensions > len(site.pictures):
             raise InputError(f"a PCA needs twice as many pictures as --dimensions; there are {len(site.pictures)}")
-        if settings.dimensions > 64 * (settings.cell_width or 64):
-            raise InputError("--dimensions cannot be more than 64 times --cell-width")
+        if settings.dimensions > CLUSTERS * (settings.cell_width or TOKEN_WIDTH):
+            raise InputError(f"--dimensions cannot be more than {CLUSTERS} times --cell-width")
         self._frozen, self._learning = blocks[: len(blocks) - settings.blocks], blocks[len(blocks) - settings.blocks :]
         self._kept: list[Tensor] = []
 
@@ -100,8 +100,9 @@ class Trainer:
     def to_bytes(self, preset: str) -> bytes:
         """The content of a file for the parameter `model`."""
         network = self._network
-        tuned = {name: one for name, one in network.named_parameters() if one.requires_grad or name in network.tuned}
-        tensors = network.head.state_dict() | network.ranges | {n: t for n, t in tuned.items() if "backbone" in n}
+        backbone = network.backbone.named_parameters("backbone")
+        tuned = {name: one for name, one in backbone if one.requires_grad or name in network.tuned}
+        tensors = network.head.state_dict() | network.ranges | tuned
         return save({name: one.detach().cpu().contiguous() for name, one in tensors.items()}, {"preset": preset})
 
     def _set_head(self, layers: Tensors) -> None:
