@@ -21,6 +21,7 @@ from displace_ros.ros.dds import make_room_for_pictures
 from displace_ros.ros.entry import STOP_SIGNALS
 
 log = logging.getLogger(__name__)
+TICK_S = 0.5
 
 
 class BaseNode(Node, Generic[P]):
@@ -49,6 +50,7 @@ class BaseNode(Node, Generic[P]):
                 key, getattr(self.params, key), _descriptor(field, model.is_live(key)), ignore_override=True
             )
         self.add_on_set_parameters_callback(self._on_set)
+        self.create_timer(TICK_S, self._on_timer, clock=wall_clock())
 
     def _on_set(self, parameters: list[Any]) -> SetParametersResult:
         changes = {one.name: _plain(one.value) for one in parameters if not one.name.startswith(ROS_OWN)}
@@ -57,6 +59,9 @@ class BaseNode(Node, Generic[P]):
         except ParameterError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
+
+    def _on_timer(self) -> None:
+        """Python notices a signal only once the executor wakes."""
 
     def finish(self) -> None:
         """Called once spinning has ended. Publishing still works."""
@@ -129,6 +134,6 @@ def _spin(node: BaseNode[Any], stopping: Callable[[], bool]) -> None:
     gc.freeze()  # Or a full collection, which walks all that the imports made, would delay a keyframe now and then.
     try:
         while not stopping():
-            executor.spin_once(timeout_sec=0.5)
+            executor.spin_once()  # With a timeout, rclpy would make a timer for every wait.
     finally:
         node.finish()

@@ -110,11 +110,13 @@ class CameraInput:
         return f"{self._namespace}/{name}" if self._namespace and name[0] not in "/~" else name
 
     def _on_picture(self, message: Any) -> None:
-        self.tally.total["pictures"] += 1
+        pictures = [message, *self._pictures.take()]  # Or on a busy computer the companions would run ahead.
+        self.tally.total["pictures"] += len(pictures)
         self._tf.read()
         for listener in self._companions.values():
             listener.read()
-        self._push(Topic.IMAGE, message)
+        for picture in pictures:
+            self._push(Topic.IMAGE, picture)
 
     def _on_keyframe(self, message: Any) -> None:
         self.tally.total["pictures"] += 1

@@ -17,7 +17,7 @@ from displace_ros.ros.tf_input import TfInput
 
 class Cameras:
     def __init__(self, node: StageNode[RecognizerParams], on_frame: Callable[[CameraInput, Frame], None]) -> None:
-        namespaces = _namespaces(node.params)
+        namespaces = namespaces_of(node.params)
         self.tf = TfInput(node, namespaces, Gate(lambda: any(one.feed.waiting for one in self)), self._poll)
         self._cameras = [CameraInput(node, namespace, self.tf, on_frame) for namespace in namespaces]
         self.assembler = Assembler(node.params, self._cameras[0].image_topic, self.tf.transforms_of(""))
@@ -37,7 +37,7 @@ class Cameras:
             camera.poll()
 
 
-def _namespaces(params: RecognizerParams) -> list[str]:
+def namespaces_of(params: RecognizerParams) -> list[str]:
     sources = [name.strip("/") for name in params.cameras]
     for source in sources:
         try:

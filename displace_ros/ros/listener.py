@@ -3,7 +3,9 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -55,15 +57,16 @@ class Listener:
         if not self._subscription:
             self._subscribe(self.topic, types[-1] if "/compressed" in self.topic else types[0], True, False)
 
+    def take(self, limit: int | None = None) -> list[Any]:
+        """Return the messages that wait, the oldest first."""
+        with self._subscription.handle:
+            take = partial(self._subscription.handle.take_message, self._subscription.msg_type, False)
+            return [message for message, _ in islice(iter(take, None), limit or self._depth)]
+
     def read(self, limit: int | None = None) -> None:
-        """Hand the callback the messages that wait, the oldest first."""
-        subscription = self._subscription
-        for _ in range(limit or self._depth):
-            with subscription.handle:
-                taken = subscription.handle.take_message(subscription.msg_type, False)
-            if taken is None:
-                return
-            self._on_message(taken[0])
+        """Hand them to the callback."""
+        for message in self.take(limit):
+            self._on_message(message)
 
     def adapt(self) -> None:
         """Call every now and then."""

@@ -65,8 +65,9 @@ class RecognizerNode(StageNode[RecognizerParams]):
     def tick(self) -> None:
         self._cameras.tick()
         self._localize.expire()
-        for chore in (*self._poses, self._markers):
-            chore.tick()
+        for poses in self._poses:
+            poses.tick()
+        self._markers.tick()
 
     def statuses(self) -> list[Status]:
         self.worker.insist(self._measure_map)

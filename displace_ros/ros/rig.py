@@ -20,6 +20,7 @@ from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 
 from displace_ros import msg, srv
+from displace_ros.camera import Camera
 from displace_ros.errors import DisplaceError
 from displace_ros.keyframe import Keyframe
 from displace_ros.ros import convert
@@ -87,14 +88,18 @@ class Rig:
 
     def wait_for_answers(self) -> None:
         """Send a blank picture through both stages until its verdict comes: nothing else tells that they have met."""
-        blank = convert.image_message(np.zeros((32, 32), np.uint8), convert.header(0, _PROBE))
+        header = convert.header(0, _PROBE)
+        blank = srv.Localize.Request(
+            image=convert.image_message(np.zeros((32, 32), np.uint8), header),
+            camera_info=convert.camera_message(Camera(32, 32, 30.0, 30.0, 15.5, 15.5), header),
+        )
         client, self._answered, next_s = self.node.create_client(srv.Localize, "localize"), False, 0.0
 
         def answered() -> bool:
             nonlocal next_s
             seen = client.service_is_ready() and self.node.count_publishers(f"{self.namespace}/verdicts")
             if seen and time.monotonic() > next_s:
-                client.call_async(srv.Localize.Request(image=blank))
+                client.call_async(blank)
                 next_s = time.monotonic() + 1.0
             return self._answered
 

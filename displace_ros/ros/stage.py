@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from displace_ros.param_files import ALL_FIELDS
 from displace_ros.params import Params
-from displace_ros.ros.base import BaseNode, wall_clock
+from displace_ros.ros.base import TICK_S, BaseNode
 from displace_ros.ros.diagnostics import Diagnostics, Status
+from displace_ros.ros.listener import Gate
 from displace_ros.ros.worker import Worker
 
 P = TypeVar("P", bound=Params)
-TICK_S = 0.5
 SILENT_S = 3.0
 """With a report every second, the log names a silent topic within five."""
 
@@ -25,7 +25,10 @@ class StageNode(BaseNode[P]):
         self.worker = Worker(self.params.queue_size, on_failure=self._wake.trigger)
         self._diagnostics, self._reports = Diagnostics(self), cycle([True, False])
         self._first_tick_s: float | None = None
-        self.create_timer(TICK_S, self._on_timer, clock=wall_clock())
+        self._time_at_tick = self.get_clock().now()
+        # The only one so far is /clock, which a simulator sends at up to 1 kHz. One a tick is enough for diagnostics.
+        for subscription in self.subscriptions:
+            subscription.callback_group = Gate(lambda: self.get_clock().now() == self._time_at_tick)
 
     def tick(self) -> None:
         """Housekeeping, on the executor's thread."""
@@ -51,6 +54,7 @@ class StageNode(BaseNode[P]):
 
     def _on_timer(self) -> None:
         self._first_tick_s = self._first_tick_s or time.monotonic()
+        self._time_at_tick = self.get_clock().now()
         self.tick()
         if next(self._reports):
             self._diagnostics.report(self.statuses())

@@ -3,15 +3,19 @@
 from functools import partial
 
 import numpy as np
+import pytest
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 
 from displace_ros import msg
+from displace_ros.errors import ParameterError
 from displace_ros.evaluation.drives import drive
 from displace_ros.evaluation.scene import FORWARD_T_OPTICAL, camera_at
 from displace_ros.geometry import distance_m, inverse, rigid
 from displace_ros.inputs.messages import decode_pose, stamp_ns
+from displace_ros.params import RecognizerParams
 from displace_ros.ros import convert
+from displace_ros.ros.cameras import namespaces_of
 from displace_ros.ros.rig import Rig
 from node_support import AGAIN, BASE_T_CAMERA, LATCHED, host_keyframe, status, tf_message
 from support import SMALL, WALLS, error, lap, run, without
@@ -93,3 +97,16 @@ def test_robots_with_the_same_frame_names_each_get_their_own_pose(tmp_path):
                 1,
             )
     assert not rig.heard["relocalized_pose"]
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ({"cameras": ["front", "/front/"]}, "'front' twice"),
+        ({"cameras": ["front camera"]}, "not a namespace"),
+        ({"cameras": ["front", "rear"], "image_topic": "/image"}, "must be relative"),
+    ],
+)
+def test_cameras_that_cannot_be_told_apart_are_refused(values, said):
+    with pytest.raises(ParameterError, match=said):
+        namespaces_of(RecognizerParams(**values))

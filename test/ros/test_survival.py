@@ -1,5 +1,7 @@
 """The nodes go on through what real robots do to them."""
 
+import os
+import shutil
 import signal
 from contextlib import closing
 from dataclasses import replace
@@ -170,3 +172,18 @@ def test_ctrl_c_during_the_start_exits_cleanly(tmp_path, library):
         loaded = Path(f"/proc/{rig.processes['recognizer'].pid}/maps")
         rig.wait(lambda: library in loaded.read_text(), library)
         assert rig.stop("recognizer") == 0 and "Traceback" not in rig.log("recognizer")
+
+
+def test_when_cuda_runs_out_of_memory_the_node_goes_on_and_says_where(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).with_name("failing_gpu.py"), tmp_path / "sitecustomize.py")
+    with Rig.empty() as rig:
+        rig.start("verifier", {})
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+        monkeypatch.setenv("GPU_FULL", str(tmp_path / "full"))
+        rig.start("recognizer", {"device": "cpu"})
+        rig.wait_for_answers()
+        rig.answer(partial(rig.publish, "keyframes", host_keyframe(STREET[0], 5)))
+        assert "stand-in GPU" in status(rig, "place_recognizer")["device"]
+        (tmp_path / "full").touch()
+        assert rig.answer(partial(rig.publish, "keyframes", host_keyframe(AGAIN[0], 0))).judgements
+        assert "CPU" in status(rig, "place_recognizer")["device"] and "out of memory" in rig.log("recognizer")

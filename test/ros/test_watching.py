@@ -2,6 +2,8 @@
 
 from contextlib import closing
 from functools import partial
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,8 +17,9 @@ from displace_ros.geometry import rigid
 from displace_ros.inputs.messages import decode_picture, stamp_ns
 from displace_ros.maps.map_file import MapFile
 from displace_ros.ros import convert
+from displace_ros.ros.chores import OnDemand
 from displace_ros.ros.rig import Rig
-from node_support import AGAIN, LATCHED, host_keyframe, status, trigger
+from node_support import AGAIN, LATCHED, host_keyframe, set_parameter, status, trigger
 from support import error, lap
 
 
@@ -119,3 +122,31 @@ def test_a_pose_graphs_last_valid_corrections_are_saved(tmp_path):
     with closing(MapFile(tmp_path / "map.db")) as file:
         for (view, _), keyframe in zip(file.keyframes(), keyframes, strict=True):
             assert error(view.map_T_camera, rigid(np.eye(3), [0, 0, 2]) @ keyframe.odom_T_camera) < (1e-6, 1e-3)
+
+
+def test_the_gate_is_switched_while_the_nodes_run(driven):
+    sent = driven.listen("loop_candidates", msg.LoopCandidates)
+    trigger(driven, "new_session")
+    route = iter(lap(1.0, 0.1, start_s=100))
+
+    def paths(gate, keyframes):
+        assert set_parameter(driven, "place_recognizer", "gate", gate).successful
+        verdicts = [driven.answer(partial(driven.stream, keyframe)) for keyframe in islice(route, keyframes)]
+        driven.wait(lambda: sent and sent[-1].query.keyframe == verdicts[-1].query, "the candidates")
+        assert verdicts[-1].loop
+        return {candidate.found_by for message in sent[-keyframes:] for candidate in message.candidates} - {"network"}
+
+    assert [paths("none", 6), paths("cascade", 3), paths("shortlist", 3)] == [set(), {"words"}, {"shortlist"}]
+    status(driven, "place_recognizer", lambda values: int(values["spared"]) > 0)
+
+
+def test_nothing_is_drawn_until_someone_subscribes():
+    with Rig.empty() as rig:
+        drawn, rig.node.worker = [], SimpleNamespace(insist=lambda job: job())
+        picture = OnDemand(rig.node, "picture", Image, lambda: drawn.append(1) or Image())
+        picture.tick()
+        assert not drawn
+        heard = rig.listen("picture", Image)
+        rig.wait(lambda: picture.tick() or heard, "the picture")
+        picture.tick()
+        assert drawn == [1]
