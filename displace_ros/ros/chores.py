@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from rclpy.node import Node
+
 from displace_ros.errors import InputError
 from displace_ros.ros.listener import Gate, Listener
 from displace_ros.ros.stage import StageNode
@@ -17,15 +19,17 @@ SHARE = 0.1
 """Of the worker's time, for each chore."""
 
 
-class _Chore:
+class Chore:
+    """A job that is `due` again only after a rest, which grows with the time that it took."""
+
     def __init__(self, worker: Worker) -> None:
         self._worker, self._next_s = worker, 0.0
 
     @property
-    def _due(self) -> bool:
+    def due(self) -> bool:
         return time.monotonic() > self._next_s
 
-    def _start(self, job: Job) -> None:
+    def start(self, job: Job) -> None:
         def timed() -> None:
             start_s = time.monotonic()
             job()
@@ -35,17 +39,17 @@ class _Chore:
         self._worker.insist(timed)
 
 
-class Latest(_Chore):
+class Latest(Chore):
     """Applies a topic's latest message on the worker. The ones before it are not even decoded."""
 
     def __init__(self, node: StageNode[Any], topic: str, kind: str, apply: Callable[[Any], None]) -> None:
         super().__init__(node.worker)
         self._apply = apply
-        self.listener = Listener(node, topic, [kind], lambda one: self._start(partial(self._take, one)), 1, Gate())
+        self.listener = Listener(node, topic, [kind], lambda one: self.start(partial(self._take, one)), 1, Gate())
 
     def tick(self) -> None:
         self.listener.adapt()
-        if self._due:
+        if self.due:
             self.listener.read()
 
     def _take(self, message: Any) -> None:
@@ -55,10 +59,11 @@ class Latest(_Chore):
             log.warning("ignoring a message on %s: %s", self.listener.topic, error)
 
 
-class OnDemand(_Chore):
+class OnDemand(Chore):
     """Publishes what `make` returns, if anything, but calls it only while someone subscribes."""
 
-    def __init__(self, node: StageNode[Any], topic: str, kind: Any, make: Callable[[], Any]) -> None:
+    def __init__(self, node: Node, topic: str, kind: Any, make: Callable[[], Any]) -> None:
+        """The node must have a `worker`."""
         super().__init__(node.worker)
         self.outdated = True
         self._make, self._publisher, self._subscribers = make, node.create_publisher(kind, topic, 1), 0
@@ -67,8 +72,8 @@ class OnDemand(_Chore):
         before, self._subscribers = self._subscribers, self._publisher.get_subscription_count()
         if self._subscribers > before:
             self.outdated = True
-        if self._subscribers and self.outdated and self._due:
-            self._start(self._publish)
+        if self._subscribers and self.outdated and self.due:
+            self.start(self._publish)
 
     def _publish(self) -> None:
         self.outdated = False
