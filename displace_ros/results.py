@@ -7,6 +7,7 @@ import numpy as np
 
 from displace_ros.view import View
 
+UNKNOWN_VARIANCE = 1e6
 UNRIVALLED = 1.6
 """The standing of a candidate that has no rival: neither for it nor against it."""
 MIN_STANDING, MIN_STANDING_ON_TRACK = 1.15, 0.9

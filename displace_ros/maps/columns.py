@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,11 @@ def camera_text(camera: Camera | None) -> str | None:
 
 @lru_cache(maxsize=64)
 def camera_from(text: str | None) -> Camera | None:
-    values = json.loads(text) if text else {}
-    return Camera(**{key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}) if text else None
+    return Camera(**json.loads(text, object_hook=_with_tuples)) if text else None
+
+
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
 
 def matrix_blob(matrix: np.ndarray | None) -> bytes | None:

@@ -4,7 +4,7 @@ import io
 import logging
 import threading
 import zlib
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,26 +15,40 @@ from displace_ros.retrieve.compressed import SAMPLE_VALUES, CompressedIndex
 from displace_ros.retrieve.index import as_float32
 
 log = logging.getLogger(__name__)
+PART_BYTES = 2**20
+"""Of one commit, for which a keyframe may have to wait."""
+
+
+@dataclass
+class Built:
+    index: CompressedIndex
+    below: int
+    """It holds the references with ids under this."""
+    trained_on: int
 
 
 class IndexBuilder(threading.Thread):
-    """Indexes the references `ids`. The stored index changes in one last commit, so a kill loses only this work."""
+    """Indexes the references `ids`, `anew` or by extending the stored index.
 
-    def __init__(self, database: Database, ids: np.ndarray) -> None:
+    That one is replaced in one last commit, so a kill loses only this work.
+    """
+
+    def __init__(self, database: Database, ids: np.ndarray, anew: bool = True) -> None:
         super().__init__(daemon=True)
-        self.index: CompressedIndex | None = None
-        """Set once it holds the references with ids under `below`."""
-        self.below, self._ids = int(ids[-1]) + 1, ids
+        self.built: Built | None = None
+        self._ids, self._anew = ids, anew
         self._database, self._using, self._stopped = database.for_another_thread(), threading.Lock(), False
 
     def run(self) -> None:
         try:
-            index = CompressedIndex.train(self._sample())
-            self._fill(index, self._ids)
+            with self._using:
+                built = None if self._anew else stored_index(self._database)
+            built = built or Built(CompressedIndex.train(self._sample()), 0, len(self._ids))
+            self._fill(built, self._ids[self._ids >= built.below])
             if self._database.keeps_changes:
-                self._save(index)
-            self._fill(index, self._newer())
-            self.index = index
+                self._save(built)
+            self._fill(built, self._newer(built.below))
+            self.built = built
         except MapError as error:
             if not self._stopped:
                 log.warning("the search index could not be rebuilt: %s", error)
@@ -58,28 +72,29 @@ class IndexBuilder(threading.Thread):
         parts = (descriptors for found, descriptors in map(self._read, batches(chosen)) if len(found))
         return as_float32(np.concatenate(list(parts)))
 
-    def _newer(self) -> np.ndarray:
+    def _newer(self, first: int) -> np.ndarray:
         with self._using:
-            rows = self._database.select("SELECT keyframe FROM refs WHERE keyframe >= ? ORDER BY 1", self.below)
+            rows = self._database.select("SELECT keyframe FROM refs WHERE keyframe >= ? ORDER BY 1", first)
             return np.array([id_ for (id_,) in rows], np.int64)
 
-    def _fill(self, index: CompressedIndex, ids: np.ndarray) -> None:
+    def _fill(self, built: Built, ids: np.ndarray) -> None:
         for found, descriptors in map(self._read, batches(ids)):
             if len(found):
-                index.add(found, as_float32(descriptors))
-                self.below = max(self.below, int(found[-1]) + 1)
+                built.index.add(found, as_float32(descriptors))
+                built.below = int(found[-1]) + 1
 
-    def _save(self, index: CompressedIndex) -> None:
+    def _save(self, built: Built) -> None:
         with self._using:
-            stored = self._database.value("SELECT index_generation FROM map")
-        self._drop_parts_but(stored)
+            old = self._database.value("SELECT index_generation FROM map")
+        self._drop_parts_but(old)
         buffer = io.BytesIO()
-        index.write(buffer.write)
+        built.index.write(buffer.write)
         buffer.seek(0)
-        while data := buffer.read(2**20):  # Small commits, so that no keyframe waits long for one.
-            self._write("INSERT INTO index_parts VALUES (NULL, ?, ?, ?)", stored + 1, zlib.crc32(data), data)
-        self._write("UPDATE map SET index_generation = ?, indexed_below = ?", stored + 1, self.below)
-        self._drop_parts_but(stored + 1)
+        while data := buffer.read(PART_BYTES):
+            self._write("INSERT INTO index_parts VALUES (NULL, ?, ?, ?)", old + 1, zlib.crc32(data), data)
+        switch = "UPDATE map SET index_generation = ?, indexed_below = ?, index_trained_on = ?"
+        self._write(switch, old + 1, built.below, built.trained_on)
+        self._drop_parts_but(old + 1)
 
     def _drop_parts_but(self, generation: int) -> None:
         query = "DELETE FROM index_parts WHERE id = (SELECT min(id) FROM index_parts WHERE generation != ?)"
@@ -91,21 +106,18 @@ class IndexBuilder(threading.Thread):
             return sql.execute(query, values).rowcount
 
 
-def stored_index(database: Database) -> tuple[CompressedIndex | None, int]:
-    """Return the map's index, if it has a sound one, and the first id that it does not hold."""
-    parts = list(_stored_parts(database))
-    if not parts:
-        return None, 0
-    if any(zlib.crc32(data) != crc32 for crc32, data, _ in parts):
-        log.warning("the search index of %s is damaged, and will be built anew", database.name)
-        return None, 0
-    below, data = parts[0][2], io.BytesIO(b"".join(part[1] for part in parts))
-    del parts
-    return CompressedIndex.read(data.read), below
-
-
-def _stored_parts(database: Database) -> Iterator[tuple[int, bytes, int]]:
+def stored_index(database: Database) -> Built | None:
+    """Return the map's index, if it has a sound one."""
+    buffer, counts = io.BytesIO(), None
     # One statement, so that it sees one generation while another process writes the next.
-    return database.select(
-        "SELECT crc32, data, indexed_below FROM index_parts JOIN map ON generation = index_generation ORDER BY id"
-    )
+    for crc32, data, below, trained_on in database.select(
+        """SELECT crc32, data, indexed_below, index_trained_on
+           FROM index_parts CROSS JOIN map ON generation = index_generation ORDER BY id"""
+    ):
+        if zlib.crc32(data) != crc32:
+            log.warning("the search index of %s is damaged, and will be built anew", database.name)
+            return None
+        buffer.write(data)
+        counts = below, trained_on
+    buffer.seek(0)
+    return counts and Built(CompressedIndex.read(buffer.read), *counts)

@@ -3,7 +3,8 @@ CREATE TABLE map (
     model TEXT NOT NULL,
     next_keyframe INTEGER NOT NULL,
     index_generation INTEGER NOT NULL DEFAULT 0,
-    indexed_below INTEGER NOT NULL DEFAULT 0
+    indexed_below INTEGER NOT NULL DEFAULT 0,
+    index_trained_on INTEGER NOT NULL DEFAULT 0
 );
 
 -- Apart from `map`, which every keyframe rewrites.

@@ -1,15 +1,15 @@
-"""The index of a large map: IVF-PQ over a projection, in 136 bytes a reference."""
+"""The index of a large map: IVF-PQ over a projection, in 200 bytes a reference."""
 
 from collections.abc import Callable
 
 import faiss
 import numpy as np
 
-WIDTH = 512
+WIDTH = 768
 SAMPLE_VALUES = 2**26
 """Of the descriptors that training holds at once: 16,384 of the default's."""
 MAX_CELLS = 256
-SCANNED = 100_000
+SCANNED = 80_000
 """Codes that a search reads, about. They set its time, whatever the map's size."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-RECHECKED = 24
+RECHECKED = 64
 """Beyond those that are asked for, this many rough similarities are made exact."""
 
 

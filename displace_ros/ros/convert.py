@@ -15,8 +15,18 @@ from displace_ros.camera import Camera
 from displace_ros.errors import FrameError, InputError
 from displace_ros.geometry import to_xyz_quaternion
 from displace_ros.inputs.messages import decode_pose, stamp_ns
-from displace_ros.results import Candidate, Candidates, FoundBy, Judgement, Loop, PoseKind, Purpose, Reason, Verdict
-from displace_ros.verify.unscaled_pose import UNKNOWN_VARIANCE
+from displace_ros.results import (
+    UNKNOWN_VARIANCE,
+    Candidate,
+    Candidates,
+    FoundBy,
+    Judgement,
+    Loop,
+    PoseKind,
+    Purpose,
+    Reason,
+    Verdict,
+)
 from displace_ros.view import Payload, View
 
 _POSE_KINDS = {

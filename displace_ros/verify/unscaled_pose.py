@@ -10,12 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from displace_ros.geometry import angle_deg, inverse, rigid, skew, transform
 from displace_ros.params import VerifierParams
-from displace_ros.results import Pose, PoseKind
+from displace_ros.results import UNKNOWN_VARIANCE, Pose, PoseKind
 from displace_ros.verify.metric_pose import MAX_SIGMA_DEG, MIN_INLIER_SHARE
 from displace_ros.verify.structure import triangulate
 from displace_ros.verify.uncertainty import fit_covariance, hidden_error_px, nudged, sigmas
 
-UNKNOWN_VARIANCE = 1e6
 MAX_DIRECTION_SIGMA = 0.15
 NO_PARALLAX_PX = 1.2
 EPIPOLAR_PX = 1.0

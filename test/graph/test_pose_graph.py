@@ -11,9 +11,8 @@ from displace_ros.geometry import distance_m, inverse, rigid
 from displace_ros.graph.noise import spread
 from displace_ros.graph.pose_graph import PoseGraph
 from displace_ros.maps.map_file import MapFile
-from displace_ros.results import Pose, PoseKind
+from displace_ros.results import UNKNOWN_VARIANCE, Pose, PoseKind
 from displace_ros.verify.uncertainty import nudged
-from displace_ros.verify.unscaled_pose import UNKNOWN_VARIANCE
 from route_support import ELSEWHERE, LAP, ODOMETRY, TRUTH, false_loop, pose, true_loop, view, worst_m
 from support import error
 

@@ -13,7 +13,7 @@ from displace_ros.errors import MapError
 from displace_ros.evaluation.scene import DUSK
 from displace_ros.inputs.quality import FEATURES
 from displace_ros.maps import database, descriptor_search
-from displace_ros.maps.index_builder import IndexBuilder
+from displace_ros.maps.index_builder import IndexBuilder, stored_index
 from displace_ros.maps.map_file import MapFile
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.maps.reference_tables import Reference
@@ -29,6 +29,7 @@ LOOKS = unit(np.random.default_rng(0).normal(size=(1500, 64))).astype(np.float32
 def small_limits(monkeypatch):
     monkeypatch.setattr(descriptor_search, "MAX_EXACT", 400)
     monkeypatch.setattr(descriptor_search, "RANKED", 100)
+    monkeypatch.setattr(descriptor_search, "MAX_UNSAVED", 150)
 
 
 def opened(path, access="create"):
@@ -79,9 +80,12 @@ def test_the_index_is_kept_in_the_map_and_trained_again_as_it_grows(tmp_path):
     with opened(path, "read") as place_map:
         assert not place_map.by_descriptor.is_exact and all(best(place_map, id_) == id_ for id_ in (0, 449, 499))
     with opened(path) as place_map:
-        extend(place_map, LOOKS[500:1200])
-        compress(place_map)
-        assert list(place_map.file.database.select("SELECT DISTINCT generation FROM index_parts")) == [(2,)]
+        for end, trained_on in ((620, 450), (1200, 1200)):
+            extend(place_map, LOOKS[place_map.file.next_keyframe : end])
+            compress(place_map)
+            stored = stored_index(place_map.file.database)
+            assert (len(stored.index), stored.trained_on) == (end, trained_on) and best(place_map, 610) == 610
+        assert list(place_map.file.database.select("SELECT DISTINCT generation FROM index_parts")) == [(3,)]
     assert sorted(os.listdir(tmp_path)) in (["map.db"], ["map.db", "map.db.lock"])
 
 
