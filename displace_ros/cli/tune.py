@@ -61,11 +61,11 @@ def tune(
     outputs = [path, *(folder / name for name in FILES), folder / f"{TUNE_CACHE}-journal"]
 
     logging.getLogger("displace_ros.recognizer").setLevel(logging.WARNING)  # Or each trial would name the runtime.
-    with Cache.open(folder / TUNE_CACHE) as cache, progress("reading, then trying", len(frames)) as advance:
+    with Cache.open(folder / TUNE_CACHE) as cache, progress("frames, once for each trial", len(frames)) as advance:
         trials = Trials(setup, own.tolist(), cache, outputs, advance)
         tuner = Tuner(protocol, trials.loops)
         chosen = tuner.choose(setup.verifier, precision)
-    out.print("\n".join(map(str, tuner.tables(chosen))))
+    out.print("\n".join(map(str, tuner.tables(setup.verifier, chosen))))
     if chosen is None:
         raise InputError(
             f"no setting reaches {100 * precision:g}% on the first part; see the false loops in the report of "

@@ -33,7 +33,8 @@ class Setup:
     @property
     def files(self) -> list[Path]:
         """Every file and folder that is read, beside the shipped model."""
-        return [*self.inputs, *filter(None, (self.camera, self.poses)), *self._named_files().values()]
+        inputs = [path.parent if path.name in ("metadata.yaml", "rgb.txt") else path for path in self.inputs]
+        return [*inputs, *filter(None, (self.camera, self.poses)), *self._named_files().values()]
 
     def _named_files(self) -> dict[str, Path]:
         named = {name: Path(getattr(self.recognizer, name)) for name in _PATHS}

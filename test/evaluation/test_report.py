@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 
+import cv2
 import numpy as np
 import pytest
 
@@ -71,6 +72,15 @@ def test_the_plots_of_50000_keyframes_stay_small(timeline_of):
         route = plots.route(timeline, positions, loops, np.arange(5000))
         assert route.lines["true"] and sum(map(len, [*route.lines.values(), *route.dots.values()])) < 800_000
     assert len(plots.curve(Curve.of(random.random(50_000), random.random(50_000) < 0.9, 50_000), 0)) < 30_000
+
+
+def test_a_run_with_no_usable_picture_has_a_report_and_can_be_evaluated(command, tmp_path):
+    for name in "01":
+        cv2.imwrite(str(tmp_path / f"{name}.png"), np.zeros((48, 64), np.uint8))
+    command("replay", tmp_path, tmp_path, "--out", tmp_path / "run")
+    assert "unusable_picture" in (tmp_path / "run/report.html").read_text()
+    command("evaluate", tmp_path / "run", "--aligned", 0)
+    assert "no picture is kept" in section((tmp_path / "run/report.html").read_text(), "Worst missed loops")
 
 
 def test_every_refusal_is_explained():

@@ -17,7 +17,7 @@ SIZE = 500
 """Of every plot, in SVG units."""
 MARGIN = 20
 BINS, SAMPLES_A_BIN = 360, 12
-MAX_LINES = 1500
+MAX_LINES, MAX_ARCS = 1500, 120
 Loops = Mapping[str, np.ndarray]
 """By CSS class, an (n, 2) array of query and match rows."""
 
@@ -64,7 +64,9 @@ def _arcs(timeline: Timeline, loops: Loops, missed: np.ndarray) -> Route:
     sessions = np.split(xs, np.flatnonzero(np.diff(timeline.rows["session"])) + 1)
     ends = np.array([(part[0] + 1, part[-1] - 1) for part in sessions if len(part)]).reshape(-1, 2)
     paths = {"way": _segments(f"M{{}} {y}H{{}}", ends)}
-    paths |= {kind: _segments(f"M{{}} {y}A1 1.5 0 0 0 {{}} {y}", xs[rows], 120) for kind, rows in loops.items()}
+    widest = max(np.ptp(xs[rows], axis=1).max(initial=MARGIN) for rows in loops.values())
+    arc = f"M{{}} {y}A1 {2 * (y - 2 * MARGIN) / widest:.2f} 0 0 0 {{}} {y}"
+    paths |= {kind: _segments(arc, xs[rows], MAX_ARCS) for kind, rows in loops.items()}
     marked = _marks(loops, missed)
     below = {kind: np.column_stack([xs[rows], np.full(len(rows), y + 12)]) for kind, rows in marked.items()}
     return Route(paths, {kind: _dots(points) for kind, points in below.items()})

@@ -37,17 +37,20 @@ class Tuner:
         self._protocol, self._loops_of = protocol, loops_of
         # A cut in time: neighbouring keyframes are near copies, and nothing later can affect an earlier answer.
         self._cut = int(revisits[len(revisits) // 2])
-        self.tried: list[Trial] = []
+        self._tried: dict[VerifierParams, Trial] = {}
 
     def choose(self, own: VerifierParams, precision: float) -> Trial | None:
         """The most true loops at that precision. On a tie, the settings nearest to the run's own."""
+        # Every score is tried, so that the cache can answer another precision, or another truth, at once.
+        for score in (own.min_score, *SCORES):
+            self._try(own.model_copy(update={"min_score": score}))
         best = None
         for inliers in sorted({min(own.min_inliers * times, MAX_INLIERS) for times in (1, *MORE_INLIERS)}):
-            before = len(self.tried)
             safe = self._walk(own.model_copy(update={"min_inliers": inliers}), precision)
             best = max([best, *safe] if best else safe, key=lambda trial: trial.choosing.true, default=None)
             # Asking for more inliers can only save loops that a lower score found.
-            if best and all(trial.choosing.true <= best.choosing.true for trial in self.tried[before:]):
+            found = [trial.choosing.true for params, trial in self._tried.items() if params.min_inliers == inliers]
+            if best and max(found) <= best.choosing.true:
                 break
         return best
 
@@ -66,19 +69,20 @@ class Tuner:
         return [first, *list(takewhile(lambda trial: trial.reaches(precision), looser))[:-1]]
 
     def _try(self, params: VerifierParams) -> Trial:
-        outcomes = self._protocol.judge_loops(*self._loops_of(params)[:, :2].astype(int).T)
-        parts = slice(self._cut), slice(self._cut, None)
-        self.tried.append(Trial(params, *(self._protocol.tally(outcomes, part) for part in parts)))
-        return self.tried[-1]
+        if params not in self._tried:
+            outcomes = self._protocol.judge_loops(*self._loops_of(params)[:, :2].astype(int).T)
+            parts = slice(self._cut), slice(self._cut, None)
+            self._tried[params] = Trial(params, *(self._protocol.tally(outcomes, part) for part in parts))
+        return self._tried[params]
 
-    def tables(self, chosen: Trial | None) -> list[Table]:
+    def tables(self, own: VerifierParams, chosen: Trial | None) -> list[Table]:
         """The held-out part is shown for two settings only: to pick from a list would be to choose on it."""
         frame, rules = self._protocol.timeline.ids[self._cut], self._protocol.describe()
-        ordered = sorted(self.tried, key=lambda trial: (trial.params.min_inliers, trial.params.min_score))
+        ordered = sorted(self._tried.values(), key=lambda trial: (trial.params.min_inliers, trial.params.min_score))
         rows = [_row(trial.params, trial.choosing) for trial in ordered]
         tables = [Table(f"Choosing, on the frames before {frame}", rows, rules)]
         if chosen:
-            shown = {"the run's": self.tried[0], "tuned": chosen}
+            shown = {"the run's": self._tried[own], "tuned": chosen}
             rows = [{"settings": name, **_row(trial.params, trial.held_out)} for name, trial in shown.items()]
             tables.append(Table(f"Held out: the frames from {frame} on", rows, rules))
         return tables

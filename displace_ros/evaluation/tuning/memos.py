@@ -4,7 +4,7 @@ Their keys start with a `salt` that stands for the recording and the model, unde
 all that it shows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
@@ -40,16 +40,24 @@ def _view_key(view: View) -> tuple[object, ...]:
     return view.id, view.content.tokens.size, _mask_key(view.fixed)
 
 
-def remembered_description(cache: Cache, salt: bytes, describer: Describer, image: np.ndarray) -> Description:
-    def describe() -> bytes:
-        seen = describer.describe(image)
-        sizes = np.array([len(seen.descriptor), *seen.tokens.shape], "<i4")
-        return sizes.tobytes() + seen.descriptor.astype("<f2").tobytes() + seen.tokens.tobytes()
+class RememberingDescriber(Describer):
+    def __init__(self, describer: Describer, cache: Cache, salt: bytes) -> None:
+        super().__init__(describer.runtime, describer.model_id)
+        self._describer, self._cache, self._salt = describer, cache, salt
 
-    kept = cache.blob(digest(salt, image.shape, sha256(image.tobytes()).digest()), describe)
-    length, *grid = np.frombuffer(kept, "<i4", 4).tolist()
-    tokens = np.frombuffer(kept, np.int8, offset=16 + 2 * length)
-    return Description(np.frombuffer(kept, "<f2", length, 16), tokens.reshape(grid))
+    def describe_many(self, images: Sequence[np.ndarray]) -> list[Description]:
+        return list(map(self.describe, images))
+
+    def describe(self, image: np.ndarray) -> Description:
+        def packed() -> bytes:
+            seen = self._describer.describe(image)
+            sizes = np.array([len(seen.descriptor), *seen.tokens.shape], "<i4")
+            return sizes.tobytes() + seen.descriptor.astype("<f2").tobytes() + seen.tokens.tobytes()
+
+        kept = self._cache.blob(digest(self._salt, image.shape, sha256(image.tobytes()).digest()), packed)
+        length, *grid = np.frombuffer(kept, "<i4", 4).tolist()
+        tokens = np.frombuffer(kept, np.int8, offset=16 + 2 * length)
+        return Description(np.frombuffer(kept, "<f2", length, 16), tokens.reshape(grid))
 
 
 class RememberingThumbnail(Thumbnail):

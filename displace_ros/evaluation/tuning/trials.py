@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from displace_ros.describe.describer import Describer, Description
+from displace_ros.describe.describer import Describer
 from displace_ros.errors import InputError
 from displace_ros.evaluation.run_setup import Setup
 from displace_ros.evaluation.tuning import memos
@@ -26,15 +26,6 @@ from displace_ros.view import View
 
 _NO_PIXELS = np.zeros((0, 0), np.uint8)
 _Step = Sight | Callable[[PlaceRecognizer], object]
-
-
-class _Remembering(Describer):
-    def __init__(self, describer: Describer, cache: Cache, salt: bytes) -> None:
-        self.runtime, self.model_id = describer.runtime, describer.model_id
-        self._describer, self._cache, self._salt = describer, cache, salt
-
-    def describe(self, image: np.ndarray) -> Description:
-        return memos.remembered_description(self._cache, self._salt, self._describer, image)
 
 
 class _Tape(PlaceRecognizer):
@@ -76,17 +67,15 @@ class Trials:
         keyframe_ids: Sequence[int],
         cache: Cache,
         outputs: Sequence[Path] = (),
-        on_frame: Callable[[], object] = lambda: None,
+        advance: Callable[..., object] = lambda *_: None,
     ) -> None:
-        """`outputs` are files that may lie among the inputs, and are none of them."""
+        """`outputs` are files that may lie among the inputs, and are none of them. `advance` moves a progress bar."""
         if setup.recognizer.mode == "mapping":  # A trial's map lives in memory.
             setup = replace(setup, recognizer=setup.recognizer.model_copy(update={"map_file": ""}))
-        self._setup, self._keyframe_ids, self._cache, self._on_frame = setup, list(keyframe_ids), cache, on_frame
+        self._setup, self._keyframe_ids, self._cache, self._advance = setup, list(keyframe_ids), cache, advance
         params = setup.recognizer
         fixed = {name: value for name, value in params if not params.is_live(name) and name != "gate"}
         self._salt = digest(fixed, files_digest(setup.files, outputs))
-        self.reruns = 0
-        """The trials that the cache did not have."""
 
     def loops(self, params: VerifierParams) -> np.ndarray:
         """Return (query, match, score) of each loop that a replay with these parameters accepts."""
@@ -104,16 +93,16 @@ class Trials:
                     continue
                 verdict = verifier.verify(recognizer.add(step))
                 recognizer.feed_back(verdict.query.id, loop := Loop.of(verdict))
+                self._advance(recognizer.next_id)
                 loops += [(loop.query, loop.match, loop.score)] if loop else []
-        self.reruns += 1
         return np.array(loops, float).reshape(-1, 3)
 
     @cached_property
     def _tape(self) -> _Tape:
         recordings, supplied = self._setup.open()
-        describer = _Remembering(Describer.from_params(self._setup.recognizer), self._cache, self._salt)
+        describer = memos.RememberingDescriber(Describer.from_params(self._setup.recognizer), self._cache, self._salt)
         with closing(_Tape(self._setup, describer, self._cache)) as tape:
-            for _ in replay(recordings, tape, GeometricVerifier(), supplied, self._on_frame):
+            for _ in replay(recordings, tape, GeometricVerifier(), supplied, self._advance):
                 pass
         if tape.ids != self._keyframe_ids:
             raise InputError("the recording now gives other keyframes than in the run; replay it with these settings")
