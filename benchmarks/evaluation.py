@@ -31,16 +31,16 @@ with Run.open(pathlib.Path(sys.argv[1])) as run:
 """
 
 
-def measured(label: str, keyframes: int, *arguments: object) -> float:
-    """Run Python, print a row, and return the wall time."""
+def measured(label: str, frames: int, *arguments: object) -> np.ndarray:
+    """Run Python, print a row, and return the wall and CPU seconds."""
     start = time.monotonic()
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{label} failed")
-    wall_s = time.monotonic() - start
-    common.row([label, keyframes, wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1000])
-    return wall_s
+    seconds = np.array([time.monotonic() - start, usage.ru_utime + usage.ru_stime])
+    common.row([label, frames, *seconds, usage.ru_maxrss // 1000])
+    return seconds
 
 
 def repeated(run: Path, frames: int, times: int, folder: Path) -> Path:
@@ -63,23 +63,23 @@ def repeated(run: Path, frames: int, times: int, folder: Path) -> Path:
     return folder
 
 
-def trials(folder: Path) -> dict[str, float]:
-    """The wall time of a rerun at a score that is new, and of one for which every pair is measured."""
+def trials(folder: Path) -> dict[str, np.ndarray]:
+    """The wall and CPU seconds of a rerun at a score that is new, and of one for which every pair is measured."""
     with Run.open(folder) as run, Cache.open(folder / TUNE_CACHE) as cache:
         tried = Trials(run.setup, run.timeline.ids.tolist(), cache)
         tried.rerun(run.setup.verifier)
         seconds = {}
         for label in ("tune: a trial of a new setting", "tune: a trial with every pair cached"):
-            start = time.monotonic()
+            start = np.array([time.monotonic(), time.process_time()])
             tried.rerun(run.setup.verifier.model_copy(update={"min_score": 0.98}))
-            seconds[label] = time.monotonic() - start
+            seconds[label] = np.array([time.monotonic(), time.process_time()]) - start
     return seconds
 
 
 def main(root: Path, pictures: Path, truth: Path) -> None:
     run, frames, displace = root / "run", len(list(pictures.iterdir())), ("-m", "displace_ros")
     print(common.hardware())
-    common.heading("Command", "Keyframes", "Wall s", "CPU s", "Peak MB")
+    common.heading("Command", "Frames", "Wall s", "CPU s", "Peak MB")
     replay_s = measured("replay", frames, *displace, "replay", pictures, "--out", run, "-p", "min_loop_gap:=100")
     measured("its report alone", frames, "-c", REPORT, run)
     for label in ("evaluate, describing what the gate spared", "evaluate again"):
@@ -96,9 +96,9 @@ def main(root: Path, pictures: Path, truth: Path) -> None:
     measured("report", times * frames, "-c", REPORT, repeated(run, frames, times, root / "large"))
     print(f"\nThe last page has {(root / 'large/report.html').stat().st_size / 1e6:.1f} MB.")
 
-    common.heading("Trying again", "Wall s", "Times as fast as the replay")
+    common.heading("Trying again", "Wall s", "Times as fast as the replay", "In CPU time")
     for label, seconds in (again | trials(run)).items():
-        common.row([label, seconds, replay_s / seconds])
+        common.row([label, seconds[0], *(replay_s / seconds)])
 
 
 if __name__ == "__main__":

@@ -24,12 +24,13 @@ def accepted(folder):
 
 
 def test_what_tune_predicts_is_what_a_new_replay_gives(drive, command, tmp_path, monkeypatch):
-    # So strict that the loops, and with them the places and the spared keyframes, differ from the run's.
     tune = "tune", drive.run, *drive.truth, "--out", tmp_path / "tuned.yaml"
     command(*tune)
-    command(*tune, "-p", "min_inliers:=450", "-p", "shortlist_size:=4")
+    # So strict that the loops, and with them the places and the spared keyframes, differ from the run's.
+    inliers = sorted(int(row["inliers"]) for row in read_rows(drive.run / "loops.csv") if row["accepted"] == "1")[6]
+    command(*tune, "-p", f"min_inliers:={inliers}", "-p", "shortlist_size:=4")
     params, verifier = load_params(tmp_path / "tuned.yaml")
-    assert (params.shortlist_size, verifier.min_inliers, params.map_file) == (4, 450, "")
+    assert (params.shortlist_size, verifier.min_inliers, params.map_file) == (4, inliers, "")
     command("replay", *drive.given, "--out", tmp_path, "--params-file", tmp_path / "tuned.yaml")
     assert accepted(tmp_path) and accepted(tmp_path) != accepted(drive.run)
 
