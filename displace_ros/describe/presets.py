@@ -29,7 +29,8 @@ class Preset:
 PRESETS = {
     "default": Preset(DINO_S, "default", PATCH_PX, PATCHES, blocks=8),
     "small": Preset(DINO_S, "default", PATCH_PX, PATCHES // 2, blocks=8),
-    "large": Preset(DINO_B, "large", PATCH_PX, PATCHES, blocks=9),
+    # The ninth block of DINOv2-B gives a few tokens a huge norm, which ruins int8.
+    "large": Preset(DINO_B, "large", PATCH_PX, PATCHES, blocks=8),
     "netvlad": Preset(VGG, "netvlad", 16, 252),
     "gem": Preset(RESNET, "gem", 32, 108),
 }
