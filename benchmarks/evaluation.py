@@ -1,8 +1,9 @@
 """The report, `displace evaluate` and `displace tune`, against the replay that they serve.
 
-    python benchmarks/evaluation.py [FOLDER TRUTH]
+    python benchmarks/evaluation.py [--small]
 
-By default it takes lip6-outdoor. Larger runs are its trace laid end to end, with the truth repeated.
+On a tenth of lip6-outdoor and on all of it, which takes some minutes; --small stops at the tenth. Runs that are
+larger still are its trace laid end to end, with the truth repeated.
 """
 
 import os
@@ -23,6 +24,7 @@ from displace_ros.evaluation.trace import TRACE, TUNE_CACHE
 from displace_ros.evaluation.tuning.cache import Cache
 from displace_ros.evaluation.tuning.trials import Trials
 
+DISPLACE = "-m", "displace_ros"
 REPORT = """
 import sys, pathlib
 from displace_ros.evaluation.report.page import Run, write_report
@@ -76,34 +78,50 @@ def trials(folder: Path) -> dict[str, np.ndarray]:
     return seconds
 
 
-def main(root: Path, pictures: Path, truth: Path) -> None:
-    run, frames, displace = root / "run", len(list(pictures.iterdir())), ("-m", "displace_ros")
-    print(common.hardware())
-    common.heading("Command", "Frames", "Wall s", "CPU s", "Peak MB")
-    replay_s = measured("replay", frames, *displace, "replay", pictures, "--out", run, "-p", "min_loop_gap:=100")
+def commands(root: Path, pictures: list[Path], pairs: np.ndarray) -> dict[str, np.ndarray]:
+    """Replay, evaluate and tune. Return how many times as fast as the replay each way of trying again is."""
+    run, frames, truth = root / "run", len(pictures), root / "truth.txt"
+    (root / "pictures").mkdir(parents=True)
+    for picture in pictures:
+        shutil.copy(picture, root / "pictures")
+    np.savetxt(truth, pairs, "%d")
+    gap = f"min_loop_gap:={min(frames // 4, 100)}"
+    replay_s = measured("replay", frames, *DISPLACE, "replay", root / "pictures", "--out", run, "-p", gap)
     measured("its report alone", frames, "-c", REPORT, run)
     for label in ("evaluate, describing what the gate spared", "evaluate again"):
-        measured(label, frames, *displace, "evaluate", run, "--pairs", truth)
-    tune = *displace, "tune", run, "--pairs", truth, "--forgive", 10, "--out", root / "tuned.yaml"
+        measured(label, frames, *DISPLACE, "evaluate", run, "--pairs", truth)
+    tune = *DISPLACE, "tune", run, "--pairs", truth, "--forgive", 10, "--out", root / "tuned.yaml"
     measured("tune", frames, *tune)
     again = {"tune again, for another precision": measured("tune again", frames, *tune, "--precision", 0.99)}
+    return {f"{label} | {frames}": replay_s / seconds for label, seconds in (again | trials(run)).items()}
 
-    pairs = np.loadtxt(truth, int, delimiter=",", skiprows=1)
-    np.savetxt(root / "tenfold.txt", np.vstack([pairs + frames * lap for lap in range(10)]), "%d")
-    tenfold, times = repeated(run, frames, 10, root / "tenfold"), -(-50_000 // frames)
+
+def main(root: Path) -> None:
+    data = common.data_folder() / "lip6-outdoor"
+    pictures, pairs = sorted(data.glob("images/*")), np.loadtxt(data / "loops.csv", int, delimiter=",", skiprows=1)
+    print(common.hardware())
+    common.heading("Command", "Frames", "Wall s", "CPU s", "Peak MB")
+    tenth = np.concatenate([start + np.arange(len(pictures) // 20) for start in (0, pairs[:, 0].min())])
+    folder, pictures_used = root / "tenth", [pictures[index] for index in tenth]
+    pairs_used = np.searchsorted(tenth, pairs[np.isin(pairs, tenth).all(axis=1)])
+    speeds = commands(folder, pictures_used, pairs_used)
+    if "--small" not in sys.argv:
+        folder, pictures_used, pairs_used = root / "whole", pictures, pairs
+        speeds |= commands(folder, pictures, pairs)
+
+    frames = len(pictures_used)
+    np.savetxt(root / "tenfold.txt", np.vstack([pairs_used + frames * lap for lap in range(10)]), "%d")
+    tenfold, times = repeated(folder / "run", frames, 10, root / "tenfold"), -(-50_000 // frames)
     measured("report", 10 * frames, "-c", REPORT, tenfold)
-    measured("evaluate", 10 * frames, *displace, "evaluate", tenfold, "--pairs", root / "tenfold.txt")
-    measured("report", times * frames, "-c", REPORT, repeated(run, frames, times, root / "large"))
+    measured("evaluate", 10 * frames, *DISPLACE, "evaluate", tenfold, "--pairs", root / "tenfold.txt")
+    measured("report", times * frames, "-c", REPORT, repeated(folder / "run", frames, times, root / "large"))
     print(f"\nThe last page has {(root / 'large/report.html').stat().st_size / 1e6:.1f} MB.")
 
-    common.heading("Trying again", "Wall s", "Times as fast as the replay", "In CPU time")
-    for label, seconds in (again | trials(run)).items():
-        common.row([label, seconds[0], *(replay_s / seconds)])
+    common.heading("Trying again", "Frames", "Times as fast as the replay", "The same in CPU time")
+    for label, speed in speeds.items():
+        common.row([label, *speed])
 
 
 if __name__ == "__main__":
-    given = list(map(Path, sys.argv[1:]))
     with tempfile.TemporaryDirectory() as scratch:
-        main(
-            Path(scratch), *given or (common.data_folder() / "lip6-outdoor" / name for name in ("images", "loops.csv"))
-        )
+        main(Path(scratch))
