@@ -22,7 +22,7 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): setup.py requirements.txt CMakeLists.txt $(wildcard msg/* srv/*)
+$(INSTALLED): setup.py requirements.txt CMakeLists.txt $(wildcard cmake/* msg/* scripts/* srv/*)
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	$(BIN)/pip install --editable '.[all,dev]' $(PINS)
 	touch $@

@@ -26,6 +26,12 @@ def drift(motion: np.ndarray, noise: OdometryNoise) -> np.ndarray:
     return spread(noise.odometry_sigma_m * root, noise.odometry_sigma_deg * root + TURN_ERROR * angle_deg(motion))
 
 
+def is_usable(pose: Pose) -> bool:
+    """A user's own verifier may send any covariance, and optimizers abort on one that is not positive."""
+    finite = np.isfinite(pose.covariance).all()
+    return bool(finite and np.linalg.eigvalsh(as_constraint(pose).covariance)[0] > 0)
+
+
 def as_constraint(pose: Pose, baseline_m: float = 1.0) -> Pose:
     """A loop's pose in metres. A direction becomes a line, which is known as well as at `baseline_m` along it."""
     scale = baseline_m if pose.kind is PoseKind.DIRECTION else 1.0

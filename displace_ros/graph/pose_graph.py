@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from displace_ros.geometry import angle_deg, distance_m, inverse
 from displace_ros.graph import solver
 from displace_ros.graph.elements import Edge, Vertex
-from displace_ros.graph.noise import as_constraint, drift
+from displace_ros.graph.noise import as_constraint, drift, is_usable
 from displace_ros.graph.runs import Runs
 from displace_ros.maps.map_file import MapFile
 from displace_ros.results import Loop, Pose, PoseKind
@@ -99,7 +99,7 @@ class PoseGraph:
                 step = inverse(previous.odom_T_camera) @ odom_T_camera
                 self._steps.append(Edge(previous, vertex, Pose(step, drift(step, self._noise))))
             self._latest[view.session] = vertex
-        if loop and loop.match_T_query and loop.match in self.vertices:
+        if loop and loop.match in self.vertices and loop.match_T_query and is_usable(loop.match_T_query):
             baseline_m = max(2 * distance_m(step), 1.0)
             self._close(Edge(self.vertices[loop.match], vertex, as_constraint(loop.match_T_query, baseline_m)))
 

@@ -2,8 +2,8 @@
 
 import logging
 import math
-import time
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,20 +14,19 @@ from nav_msgs.msg import Path as PathMessage
 
 from displace_ros import msg
 from displace_ros.geometry import inverse
-from displace_ros.inputs.messages import decode_pose, frame_of, stamp_ns
+from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.maps.map_file import MapFile
 from displace_ros.param_files import ALL_FIELDS
 from displace_ros.results import Purpose
 from displace_ros.ros import convert
 from displace_ros.ros.base import BaseNode, run, wall_clock
 from displace_ros.ros.bridges.shared import warn_once
+from displace_ros.ros.chores import Chore, OnDemand
 from displace_ros.ros.worker import Worker
 from displace_ros.stack_params import PoseGraphParams
 from displace_ros.view import View
 
 log = logging.getLogger("displace_ros")
-SHARE = 0.2
-"""Solving and publishing cost more as the map grows, so they get only this share of the time."""
 
 
 class PoseGraphNode(BaseNode[PoseGraphParams]):
@@ -42,14 +41,14 @@ class PoseGraphNode(BaseNode[PoseGraphParams]):
         self._sessions: dict[str, tuple[int, str]] = {}
         """For each source, its present session and odometry frame."""
         self._map_T_odoms: dict[str, np.ndarray] = {}
-        self._next_s, self._path_outdated, self._path_readers = 0.0, False, 0
-        self._path = self.create_publisher(PathMessage, "corrected_path", 1)
-        self._corrections = self.create_publisher(msg.Corrections, "corrections", 1)
+        self.worker = Worker(1, on_failure=lambda: None)
+        self._solving, self._unsaved = Chore(self.worker), False
+        self._path = OnDemand(self, "corrected_path", PathMessage, self._path_message)
+        self._corrections = OnDemand(self, "corrections", msg.Corrections, self._corrections_message)
         if self.params.publish_tf:
             self._publish_tf()
-        self._worker = Worker(1, on_failure=lambda: None)
         self.create_subscription(
-            msg.Verdict, "verdicts", lambda one: self._worker.insist(partial(self._take, one)), 1000
+            msg.Verdict, "verdicts", lambda one: self.worker.insist(partial(self._take, one)), 1000
         )
         self.create_timer(0.1, self._tick, clock=wall_clock())
         log.info("ready")
@@ -63,13 +62,13 @@ class PoseGraphNode(BaseNode[PoseGraphParams]):
             log.warning("there is no tf2_msgs, so the path is published, but not map -> odom")
 
     def _tick(self) -> None:
-        if self._worker.failure:
-            raise self._worker.failure
-        before, self._path_readers = self._path_readers, self._path.get_subscription_count()
-        self._path_outdated |= self._path_readers > before
-        if time.monotonic() > self._next_s:
-            self._next_s = math.inf
-            self._worker.insist(self._catch_up)
+        if self.worker.failure:
+            raise self.worker.failure
+        if self._knows_map:
+            if self._graph.stale and self._solving.due:
+                self._solving.start(self._solve)
+            self._corrections.tick()
+            self._path.tick()
 
     def _take(self, verdict: msg.Verdict) -> None:
         odom_T_camera = next(map(decode_pose, verdict.odom_t_camera), None)
@@ -79,11 +78,8 @@ class PoseGraphNode(BaseNode[PoseGraphParams]):
             self._follow(verdict, odom_T_camera)
 
     def _follow(self, verdict: msg.Verdict, odom_T_camera: np.ndarray) -> None:
-        placed, source, session = (
-            dict(self._map_T_odoms),
-            verdict.query.source,
-            (verdict.query.session, verdict.odom_frame),
-        )
+        placed, source = dict(self._map_T_odoms), verdict.query.source
+        session = verdict.query.session, verdict.odom_frame
         if self._sessions.get(source) != session:  # The odometry may have been reset.
             self._sessions[source] = session
             placed.pop(verdict.odom_frame, None)
@@ -100,14 +96,14 @@ class PoseGraphNode(BaseNode[PoseGraphParams]):
         if odom_T_camera is None:
             warn_once("leaving out keyframes without odometry, or without the mounting")
             return
-        view = View(query.number, query.session, 0, 0, stamp_ns(query), query.source, frame_of(query),
-                    odom_T_camera=odom_T_camera, map_T_camera=odom_T_camera, map_frame=query.session)  # fmt: skip
+        view = View(query.number, query.session, step=0, place=0, stamp_ns=stamp_ns(query))
+        view = replace(view, odom_T_camera=odom_T_camera, map_T_camera=odom_T_camera, map_frame=query.session)
         self._graph.add(view, convert.loop_from(verdict.loop[0]) if verdict.loop else None)
         is_new = self._sessions.get(query.source) != (query.session, verdict.odom_frame)
         if is_new and not self._graph.is_joined(query.session):
             log.info("session %d has no place in the map until a metric loop joins it", query.session)
         self._sessions[query.source] = query.session, verdict.odom_frame
-        self._path_outdated = True
+        self._path.outdated = True
         self._place_odometry()
 
     def _start(self, first: msg.KeyframeId) -> None:
@@ -127,36 +123,29 @@ class PoseGraphNode(BaseNode[PoseGraphParams]):
             if self._knows_map and self._graph.is_joined(session)
         }
 
-    def _catch_up(self) -> None:
-        start_s = time.monotonic()
-        if self._knows_map and self._graph.stale:
-            self._graph.optimize()
-            self._place_odometry()
-            self._path_outdated = True
-            self._publish_corrections()
-        if self._knows_map and self._path_outdated and self._path_readers:
-            self._path_outdated = False
-            self._publish_path()
-        self._next_s = start_s + (time.monotonic() - start_s) / SHARE
+    def _solve(self) -> None:
+        self._graph.optimize()
+        self._place_odometry()
+        self._path.outdated = self._corrections.outdated = self._unsaved = True
 
-    def _publish_corrections(self) -> None:
+    def _corrections_message(self) -> msg.Corrections | None:
         """Not of a session that is not joined: the map may have joined it by the time that they arrive."""
-        graph = self._graph
-        poses = {id_: pose for id_, pose in graph.corrections().items() if graph.is_joined(graph.vertices[id_].session)}
-        if poses:
-            cameras = list(map(convert.pose_message, poses.values()))
-            self._corrections.publish(msg.Corrections(numbers=list(poses), map_t_cameras=cameras))
+        if not self._unsaved:  # A new subscriber may have another map.
+            return None
+        self._unsaved, poses = False, self._graph.corrections()
+        numbers = [vertex.id for vertex in self._graph.trajectory() if vertex.id in poses]
+        return msg.Corrections(numbers=numbers, map_t_cameras=[convert.pose_message(poses[one]) for one in numbers])
 
-    def _publish_path(self) -> None:
+    def _path_message(self) -> PathMessage:
         frame = self.params.map_frame
         poses = [
             PoseStamped(header=convert.header(vertex.stamp_ns, frame), pose=convert.pose_message(vertex.map_T_camera))
             for vertex in self._graph.trajectory()
         ]
-        self._path.publish(PathMessage(header=convert.header(self.get_clock().now().nanoseconds, frame), poses=poses))
+        return PathMessage(header=convert.header(self.get_clock().now().nanoseconds, frame), poses=poses)
 
     def finish(self) -> None:
-        self._worker.stop()
+        self.worker.stop()
 
 
 def main() -> None:

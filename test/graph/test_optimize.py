@@ -5,15 +5,19 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from evo.core.metrics import APE, StatisticsType
 from evo.tools.file_interface import read_tum_trajectory_file
 
+from displace_ros.errors import InputError
 from displace_ros.evaluation.drives import drifting
 from displace_ros.evaluation.scene import DUSK
+from displace_ros.graph.offline import optimized
 from displace_ros.maps.map_file import MapFile
 from displace_ros.outputs import tum_line
+from displace_ros.stack_params import OdometryNoise
 from route_support import ELSEWHERE, worst_m
-from support import lap, refusal, succeed, write_tum
+from support import bare, feed, lap, recognizer, refusal, succeed, write_tum
 
 
 def optimize(folder, keyframes, map_file, origin=None):
@@ -49,6 +53,20 @@ def test_optimize_cuts_the_error_fivefold_saves_it_and_holds_it_when_a_session_i
     both = map_poses(tmp_path / "map.db")
     assert np.array_equal(both[: len(first)], first) and worst_m(both[len(first) :], corrected.poses_se3) < 1e-4
     assert worst_m(corrected.poses_se3, truth.poses_se3) < 0.5
+
+
+def test_a_session_that_no_loop_joins_stays_out_of_poses_txt(tmp_path):
+    def verdicts():
+        for keyframes in (lap()[:3], lap()[22:24]):
+            places.new_session()
+            yield from feed(places, keyframes)
+
+    with closing(recognizer()) as places:
+        assert len(list(optimized(verdicts(), places, OdometryNoise(), tmp_path))) == 5
+        with pytest.raises(InputError, match="no keyframe with a pose"):
+            list(optimized(feed(places, bare(lap()[:1])), places, OdometryNoise(), tmp_path))
+    lines = [(tmp_path / name).read_text().splitlines() for name in ("poses.txt", "poses_session_2.txt")]
+    assert list(map(len, lines)) == [3, 2]
 
 
 def test_optimize_without_poses_says_what_it_needs(tmp_path):

@@ -158,3 +158,9 @@ def test_keyframes_without_a_pose_and_loops_to_them_are_left_out():
     odometry = [None if id_ % 5 == 2 else one for id_, one in enumerate(ODOMETRY)]
     kept = [one for id_, one in enumerate(TRUTH) if id_ % 5 != 2]
     assert worst_m(both_laps(TRUE_LOOPS, odometry), kept) < 0.5
+
+
+@pytest.mark.parametrize("covariance", [np.full((6, 6), np.nan), -np.eye(6)])
+def test_loops_with_an_impossible_covariance_are_left_out(covariance):
+    loops = [replace(loop, match_T_query=replace(loop.match_T_query, covariance=covariance)) for loop in TRUE_LOOPS]
+    assert worst_m(both_laps(loops), ODOMETRY) < 1e-6

@@ -12,7 +12,7 @@ import numpy as np
 
 from displace_ros import msg
 from displace_ros.geometry import inverse
-from displace_ros.graph.noise import as_constraint, drift, local_covariance
+from displace_ros.graph.noise import as_constraint, drift, is_usable, local_covariance
 from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.inputs.transforms import Transforms
 from displace_ros.param_files import ALL_FIELDS
@@ -95,8 +95,8 @@ class RtabmapBridge(BaseNode[RtabmapParams]):
 
     def _on_loop(self, loop: Loop) -> None:
         pose, older, newer = loop.match_T_query, self._node_near(loop.match), self._node_near(loop.query)
-        if pose is None or pose.kind is not PoseKind.METRIC:
-            warn_once("only a loop with a metric pose becomes a link")
+        if pose is None or pose.kind is not PoseKind.METRIC or not is_usable(pose):
+            warn_once("only a loop with a metric pose and a valid covariance becomes a link")
         elif not self._client.service_is_ready():
             warn_once(f"there is no service {self._client.srv_name}; check rtabmap_node")
         elif older is None or newer is None:

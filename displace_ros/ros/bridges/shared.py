@@ -19,7 +19,8 @@ def require(module: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise DisplaceError(f"this node needs the ROS package {error.name}; install it, and source ROS 2") from error
+        package = module.partition(".")[0]
+        raise DisplaceError(f"this node needs the ROS package {package}; install it, and source ROS 2") from error
 
 
 def subscribe_to_tf(node: Node, take: Callable[[Any, bool], None]) -> None:

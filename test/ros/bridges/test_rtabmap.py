@@ -99,11 +99,12 @@ def test_a_node_that_has_left_the_working_memory_is_passed_over(rtabmap):
     assert rtabmap.link_to(rtabmap.drive(match=4)).from_id == 115
 
 
-def test_no_link_is_sent_without_scale_or_twice_for_one_node_or_without_a_node_nearby(rtabmap):
+def test_no_link_is_sent_without_a_sound_metric_pose_or_twice_for_one_node_or_without_a_node_nearby(rtabmap):
     rtabmap.link_to(rtabmap.drive(match=5))
     before = len(rtabmap.links)
     rtabmap.drive(match=6, keep_node=False)
     rtabmap.drive(match=6, kind=PoseKind.DIRECTION)
+    rtabmap.drive(match=6, covariance=np.full((6, 6), np.nan))
     rtabmap.memory -= set(range(124, 137))
     rtabmap.drive(match=10)
     rtabmap.link_to(rtabmap.drive(match=6))

@@ -1,0 +1,18 @@
+import pytest
+
+from displace_ros.errors import DisplaceError
+from displace_ros.ros.rig import Rig
+
+
+@pytest.mark.parametrize(
+    ("module", "missing", "advice"),
+    [("pose_graph_node", "gtsam", "needs GTSAM"), ("bridges.rtabmap", "rtabmap_msgs", "ROS package rtabmap_msgs")],
+)
+def test_a_node_names_the_package_that_it_lacks(module, missing, advice, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules['{missing}'] = None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    with Rig.empty() as rig:
+        rig.start("node", {}, module)
+        with pytest.raises(DisplaceError, match=f"error: .*{advice}"):
+            rig.idle(60)
+        assert "Traceback" not in rig.log("node")
