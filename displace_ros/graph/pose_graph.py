@@ -52,16 +52,14 @@ class PoseGraph:
         if view.session == self._held_session:
             self._held_session = None
         follows = view.session in self._latest and not surveyed
-        self._add(
-            view, self.map_T_odom(view.session) @ view.odom_T_camera if follows else view.map_T_camera, surveyed, loop
-        )
+        map_T_camera = self.map_T_odom(view.session) @ view.odom_T_camera if follows else view.map_T_camera
+        self._add(view, map_T_camera, surveyed, loop)
 
     def optimize(self) -> None:
         loops, roots = self._tie_sessions()
         held = {vertex for vertex in self.vertices.values() if self._is_held(vertex)} | roots
-        steps, loops = (
-            [e for e in edges if e.older not in held or e.newer not in held] for edges in (self._steps, loops)
-        )
+        steps = [step for step in self._steps if not {step.older, step.newer} <= held]
+        loops = [loop for loop in loops if not {loop.older, loop.newer} <= held]
         if steps or loops:
             solver.solve(steps, loops, held)
         self.stale = False
@@ -86,9 +84,8 @@ class PoseGraph:
     def _add(self, view: View, map_T_camera: np.ndarray, surveyed: bool, loop: Loop | None) -> None:
         odom_T_camera = map_T_camera if view.odom_T_camera is None else view.odom_T_camera
         pinned = surveyed or view.odom_T_camera is None
-        vertex = self.vertices[view.id] = Vertex(
-            view.id, view.session, view.stamp_ns, map_T_camera, odom_T_camera, pinned
-        )
+        vertex = Vertex(view.id, view.session, view.stamp_ns, map_T_camera, odom_T_camera, pinned)
+        self.vertices[view.id] = vertex
         self._sessions.setdefault(view.session, []).append(vertex)
         self._frames.setdefault(view.session, view.map_frame)
         if surveyed:

@@ -1,6 +1,5 @@
 import pytest
 
-from displace_ros.errors import DisplaceError
 from displace_ros.ros.rig import Rig
 
 
@@ -13,6 +12,5 @@ def test_a_node_names_the_package_that_it_lacks(module, missing, advice, tmp_pat
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with Rig.empty() as rig:
         rig.start("node", {}, module)
-        with pytest.raises(DisplaceError, match=f"error: .*{advice}"):
-            rig.idle(60)
-        assert "Traceback" not in rig.log("node")
+        assert rig.processes["node"].wait(60) == 1
+        assert advice in rig.log("node") and "Traceback" not in rig.log("node")
