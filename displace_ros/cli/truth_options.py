@@ -1,8 +1,9 @@
 """The options that give truth and the protocol, which `evaluate` and `tune` share."""
 
+import filecmp
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,7 +71,11 @@ class TruthOptions:
             keyframes, seconds = max(p.min_loop_gap for p in own), max(p.min_loop_gap_s for p in own)
             metres = max(p.min_loop_gap_m for p in own) * bool(timeline.rows["travelled_m"].any())
         gap = Gap(keyframes or 0, seconds or 0, metres or 0)
-        return Protocol(timeline, self._truth(timeline), gap, self.forgive, shared)
+        truth = self._truth(timeline)
+        driven_by = [run.setup.poses for run in runs if run.setup.poses and run.setup.poses.is_file()]
+        if any(filecmp.cmp(one, path.expanduser(), shallow=False) for one in driven_by for path in self.poses or []):
+            truth = replace(truth, text=f"{truth.text}. A run had this file as its odometry, which flatters it")
+        return Protocol(timeline, truth, gap, self.forgive, shared)
 
     def _truth(self, timeline: "Timeline") -> "Truth":
         from displace_ros.evaluation import gps, truth, truth_files

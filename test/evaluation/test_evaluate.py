@@ -29,8 +29,14 @@ def test_the_verified_row_is_what_the_runs_own_file_shows(drive, command, capsys
     assert errors["metric"] == len(loops) and 0 < errors["worst m"] < 0.05 and errors["worst deg"] < 1
     assert tables["Time by stage"]["rows"][0]["describe"] > 0 and (drive.run / "loops.csv").read_bytes() == before
     assert said.count("within 2.5 m, facing within 40 degrees") == 2 and "Near misses: count as false" in said
+    assert "A run had this file as its odometry" in said
     # The spared keyframes have been described since, or they could not all be found.
-    assert json.loads((drive.run / "summary.json").read_text())["network_spared"] and descriptor["R@5"] == 100
+    assert descriptor["R@5"] == 100
+
+
+def test_a_run_tells_which_loops_the_gate_found_alone(drive):
+    by_words = {row["query"] for row in read_rows(drive.run / "loops.csv") if row["found_by"] == "words"}
+    assert len(by_words) == json.loads((drive.run / "summary.json").read_text())["network_spared"] > 0
 
 
 def test_runs_and_own_descriptors_share_one_table_and_the_same_frames(drive, command, tmp_path):

@@ -73,7 +73,7 @@ def write_report(run: Run, evaluation: Evaluation | None = None) -> Path:
         "least_precision": least_precision,
         "galleries": galleries,
         "refusals": _refusals(run, timeline.ids[missed]),
-        "settings": run.setup.recognizer.model_dump(exclude_defaults=True)
+        "settings": run.setup.recognizer.model_dump(exclude_defaults=True, exclude={"map_file", "mode"})
         | run.setup.verifier.model_dump(exclude_defaults=True),
         "decimal": number,
         "size": plots.SIZE,
