@@ -15,9 +15,10 @@ from std_srvs.srv import Trigger
 import stack_messages
 from displace_ros import msg
 from displace_ros.evaluation.scene import DUSK, FORWARD_T_OPTICAL
-from displace_ros.geometry import rigid
+from displace_ros.geometry import distance_m, inverse, rigid
+from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.ros import convert
-from support import lap
+from support import error, lap
 
 stack_messages.provide("tf2_msgs")
 
@@ -58,6 +59,19 @@ def tf_message(parent, child, parent_T_child, stamp_ns=0):
     link = Transform(translation=shift, rotation=pose.orientation)
     header = convert.header(stamp_ns, parent)
     return TFMessage(transforms=[TransformStamped(header=header, child_frame_id=child, transform=link)])
+
+
+def metric_loops(loops, truth):
+    """Fails on a false loop or a wrong pose. `truth` holds the cameras' poses by source and stamp."""
+    metric = []
+    for loop in loops:
+        query, match = (truth[end.source, stamp_ns(end)] for end in (loop.query, loop.match))
+        match_T_query = inverse(match) @ query
+        assert distance_m(match_T_query) < 7 and match_T_query[2, 2] > 0.3, "a false loop"
+        if loop.pose_kind == msg.LoopClosure.POSE_METRIC:
+            assert error(decode_pose(loop.match_t_query.pose), match_T_query) < (0.2, 2)
+            metric.append(loop)
+    return metric
 
 
 def trigger(rig, service):

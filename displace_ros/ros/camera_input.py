@@ -51,7 +51,9 @@ class CameraInput:
             if topic not in (Topic.IMAGE, Topic.PATH)
         }
         self._host = HostKeyframes(self.feed.assembler)
-        self._keyframes = Listener(node, self._inside("keyframes"), ["displace_ros/msg/Keyframe"], self._on_keyframe)
+        self._keyframes = Listener(
+            node, self._inside("keyframes"), ["displace_ros/msg/Keyframe"], self._on_keyframe, 100
+        )
 
     def topic_name(self, topic: Topic) -> str:
         name = self._setting(topic) or topic.value

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import rclpy
 
-from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.ros.dds import make_room_for_pictures
 from displace_ros.ros.rig import Rig
 
@@ -22,15 +21,14 @@ def main(namespace, name, folder):
         def mine():
             return [verdict for verdict in rig.heard["verdicts"] if verdict.query.source == name]
 
-        for index, keyframe in enumerate(pickle.loads(Path(folder, f"{name}.in").read_bytes())):
+        route = pickle.loads(Path(folder, f"{name}.in").read_bytes())
+        for index, keyframe in enumerate(route):
+            if index == len(route) - 6:  # The robots wait for each other, so that neither is first everywhere.
+                Path(folder, f"{name}.waits").touch()
+                rig.wait(lambda: len(list(Path(folder).glob("*.waits"))) == 2, "the other robot", 200)
             rig.stream(keyframe, f"{name}/")
             rig.wait(lambda index=index: len(mine()) > index, "a verdict")
-    loops = [
-        (stamp_ns(loop.query), loop.match.source, stamp_ns(loop.match), decode_pose(loop.match_t_query.pose))
-        for verdict in mine()
-        for loop in verdict.loop
-    ]
-    Path(folder, f"{name}.out").write_bytes(pickle.dumps(loops))
+    Path(folder, f"{name}.out").write_bytes(pickle.dumps([loop for verdict in mine() for loop in verdict.loop]))
 
 
 if __name__ == "__main__":

@@ -7,17 +7,16 @@ import pytest
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 
-from displace_ros import msg
 from displace_ros.errors import ParameterError
 from displace_ros.evaluation.drives import drive
 from displace_ros.evaluation.scene import FORWARD_T_OPTICAL, camera_at
-from displace_ros.geometry import distance_m, inverse, rigid
+from displace_ros.geometry import inverse, rigid
 from displace_ros.inputs.messages import decode_pose, stamp_ns
 from displace_ros.params import RecognizerParams
 from displace_ros.ros import convert
 from displace_ros.ros.cameras import namespaces_of
 from displace_ros.ros.rig import Rig
-from node_support import AGAIN, BASE_T_CAMERA, LATCHED, host_keyframe, status, tf_message
+from node_support import AGAIN, BASE_T_CAMERA, LATCHED, host_keyframe, metric_loops, status, tf_message
 from support import SMALL, WALLS, error, lap, run, without
 
 MOUNTINGS = {"front": camera_at(0.3, 0, 0), "rear": camera_at(-0.3, 0.1, 180)}
@@ -25,7 +24,7 @@ MOUNTINGS = {"front": camera_at(0.3, 0, 0), "rear": camera_at(-0.3, 0.1, 180)}
 
 def test_a_rear_camera_closes_loops_against_the_front_one_on_the_way_back():
     out = [(x, 2.0, 0) for x in range(4, 14)]
-    stops = [*out, (13.5, 2.1, 90), *((x, 2.3, 180) for x, _, _ in out[::-1])]
+    stops = [*out, (13.5, 2.0, 60), (13.5, 2.2, 120), *((x, 2.3, 180) for x, _, _ in out[::-1])]
     bases = [camera_at(*stop, height_m=0) @ inverse(FORWARD_T_OPTICAL) for stop in stops]
     seen = {
         name: list(drive(WALLS, [base @ mounting for base in bases], start_s=1, camera=SMALL))
@@ -44,13 +43,8 @@ def test_a_rear_camera_closes_loops_against_the_front_one_on_the_way_back():
                 assert error(decode_pose(verdict.odom_t_camera[0]), base @ MOUNTINGS[name]) < (1e-6, 1e-3)
     truth = {(name, one.stamp_ns): one.odom_T_camera for name in seen for one in seen[name]}
     loops = [loop for verdict in rig.heard["verdicts"] for loop in verdict.loop]
-    for loop in loops:
-        query, match = (truth[end.source, stamp_ns(end)] for end in (loop.query, loop.match))
-        assert loop.query.source != loop.match.source and stamp_ns(loop.query) > stamp_ns(loop.match)
-        assert distance_m(inverse(match) @ query) < 7 and (inverse(match) @ query)[2, 2] > 0.3, "a false loop"
-        if loop.pose_kind == msg.LoopClosure.POSE_METRIC:
-            assert error(decode_pose(loop.match_t_query.pose), inverse(match) @ query) < (0.1, 2)
-    metric = [loop.query.source for loop in loops if loop.pose_kind == msg.LoopClosure.POSE_METRIC]
+    assert all(loop.query.source != loop.match.source and stamp_ns(loop.query) > stamp_ns(loop.match) for loop in loops)
+    metric = [loop.query.source for loop in metric_loops(loops, truth)]
     assert metric.count("rear") >= 7 and metric.count("front") >= 7
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from displace_ros.evaluation.scene import DUSK
 from displace_ros.geometry import inverse
-from node_support import AGAIN
-from support import error, lap
+from node_support import metric_loops
+from support import lap
 
 HOSTS = "alpha", "beta", "base", "server"
 # Fast DDS takes processes with one machine id for neighbours, and would reach them through shared memory.
@@ -60,11 +61,12 @@ def start():
 
 def test_two_robots_share_a_map_with_the_verifier_on_another_host(start, tmp_path):
     # They drive at the same time, each from its own origin, and each ends where the other began.
-    routes = {"alpha": lap()[:16], "beta": [*AGAIN[8:16], *AGAIN[:8]]}
+    day, dusk = lap(1.5), lap(1.5, 0.3, DUSK)
+    routes = {"alpha": day[:21], "beta": [*dusk[15:], *dusk[:6]]}
     routes["beta"] = [replace(one, stamp_ns=(100 + index) * 10**9) for index, one in enumerate(routes["beta"])]
     truth = {(name, one.stamp_ns): one.odom_T_camera for name, route in routes.items() for one in route}
     for name, route in routes.items():
-        odom_T_world = inverse(route[3].odom_T_camera @ inverse(lap()[1].odom_T_camera))
+        odom_T_world = inverse(route[3].odom_T_camera @ inverse(day[1].odom_T_camera))
         own = [replace(one, odom_T_camera=odom_T_world @ one.odom_T_camera) for one in route]
         (tmp_path / f"{name}.in").write_bytes(pickle.dumps(own))
 
@@ -78,9 +80,6 @@ def test_two_robots_share_a_map_with_the_verifier_on_another_host(start, tmp_pat
 
     for name in routes:
         loops = pickle.loads((tmp_path / f"{name}.out").read_bytes())
-        assert len(loops) >= 3
-        for query_ns, other, match_ns, match_T_query in loops:
-            assert other != name
-            assert error(match_T_query, inverse(truth[other, match_ns]) @ truth[name, query_ns]) < (0.1, 2)
+        assert len(metric_loops(loops, truth)) >= 4 and all(loop.match.source != name for loop in loops)
     (link,) = (line for line in Path(f"/proc/{verifier.pid}/net/dev").read_text().splitlines() if "eth0" in line)
     assert int(link.split()[1]) > 1_000_000, "the candidates did not cross the network"

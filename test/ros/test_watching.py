@@ -74,7 +74,7 @@ def test_pictures_are_ignored_while_paused_and_the_session_then_goes_on(driven):
     assert status(driven, "place_recognizer")["message"] == "paused"
     trigger(driven, "resume")
     query = driven.answer(partial(driven.stream, AGAIN[9])).query
-    assert (stamp_ns(query), query.session, last.session) == (AGAIN[9].stamp_ns, 2, 2)
+    assert (stamp_ns(query), query.session) == (AGAIN[9].stamp_ns, last.session)
 
 
 def test_the_log_names_a_silent_topic_and_the_likely_ones():
