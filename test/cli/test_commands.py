@@ -1,4 +1,5 @@
 import json
+import re
 
 import cv2
 import numpy as np
@@ -95,7 +96,9 @@ def test_map_show_check_export_and_remove(site, tmp_path):
 def test_a_map_is_an_input_that_rebuilds_itself(site, tmp_path):
     succeed("replay", site / "map.db", "--out", tmp_path, "--map", tmp_path / "new.db")
     rows = [row for row in read_rows(tmp_path / "loops.csv") if row["accepted"] == "1"]
-    assert len(rows) >= 10 and {row["pose"] for row in rows} == {"metric"}
+    # The map has no picture of a revisit that added nothing.
+    revisits = [row for row in read_rows(tmp_path / "keyframes.csv") if row["session"] == "2"]
+    assert len(rows) == len(revisits) >= 5 and {row["pose"] for row in rows} == {"metric"}
     assert "both an input and the map" in refusal(
         "replay", site / "map.db", "--out", tmp_path, "--map", site / "map.db"
     )
@@ -144,4 +147,6 @@ def test_bad_input_gets_one_message_and_makes_no_map(site, tmp_path):
 def test_the_demo_closes_the_loop_and_draws_it(tmp_path):
     said = succeed("demo", "--out", tmp_path)
     assert "over DDS" in said and "with 0 false" in said and int(said.splitlines()[1].split()[0]) >= 45
+    driven, corrected = map(float, re.findall(r"by ([\d.]+) m[;,]", said))
+    assert corrected < driven / 5
     assert cv2.imread(str(tmp_path / "demo.png")).std() > 30

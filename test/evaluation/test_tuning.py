@@ -12,9 +12,11 @@ from displace_ros.evaluation.run import Run
 from displace_ros.evaluation.tuning import cache as caching
 from displace_ros.evaluation.tuning.cache import Cache, files_digest
 from displace_ros.evaluation.tuning.choice import Tuner, claim
+from displace_ros.evaluation.tuning.memos import RememberingPairs
 from displace_ros.evaluation.tuning.trials import Trials
 from displace_ros.param_files import load_params
 from displace_ros.params import VerifierParams
+from displace_ros.verify.pairs import Pairs
 from support import read_rows
 
 
@@ -43,6 +45,22 @@ def test_what_tune_predicts_is_what_a_new_replay_gives(drive, command, tmp_path,
             predicted = Trials(setup, range(57), cache).loops(setup.verifier)
             assert [(query, match, f"{score:.12f}") for query, match, score in predicted] == accepted(folder)
     command(*tune)
+
+
+def test_a_remembered_measurement_is_the_real_one(drive, monkeypatch):
+    """Sure loops all score 1, so the test above cannot see a small difference."""
+    remembered, with_tokens = RememberingPairs.measure, set()
+
+    def compared(pairs, query, candidate):
+        with_tokens.add(bool(query.content.tokens.size))
+        kept = remembered(pairs, query, candidate)
+        assert kept == Pairs().measure(query, candidate)
+        return kept
+
+    monkeypatch.setattr(RememberingPairs, "measure", compared)
+    with Run.open(drive.run) as run, Cache.open(drive.run / "tune.db") as cache:
+        Trials(run.setup, range(57), cache).rerun(run.setup.verifier)
+    assert with_tokens == {True, False}
 
 
 def test_the_cache_outlives_neither_a_file_nor_the_code(tmp_path, monkeypatch):

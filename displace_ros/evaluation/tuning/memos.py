@@ -5,7 +5,7 @@ all that it shows.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from hashlib import sha256
 
@@ -133,14 +133,12 @@ class RememberingPairs(Pairs):
         return super().matches(query, match, self._measured_with.get((id(query), id(match)), warp))
 
     def measure(self, query: View, candidate: Candidate) -> Measurement:
-        def counts() -> list[float]:
-            found = Pairs.measure(self, query, candidate)
-            return [found.inliers, found.support, found.texture, found.partial]
-
         self._measured_with.setdefault((id(query), id(candidate.view)), candidate.warp)
-        key = digest(self._salt, "measure", self._pair_key(query, candidate.view))
-        inliers, support, texture, partial = map(int, self._cache.numbers(key, counts))
-        return Measurement(candidate.standing, candidate.patch_score, inliers, support, texture, bool(partial))
+        key = digest(self._salt, "measure", self._pair_key(query, candidate.view), candidate.patch_score)
+        kept = self._cache.numbers(key, lambda: astuple(Pairs.measure(self, query, candidate)))
+        _, patch_score, inliers, support, texture, partial = kept.tolist()
+        # The standing depends on the rest of the map, and costs nothing.
+        return Measurement(candidate.standing, patch_score, int(inliers), int(support), int(texture), bool(partial))
 
     def metric_pose(self, query: View, match: View, others: tuple[View, ...], params: VerifierParams) -> Pose | None:
         placed = [(_view_key(view), view.map_frame, *map(_pose_key, _poses(view))) for view in (match, *others)]
