@@ -29,7 +29,7 @@ from displace_ros.retrieve.search import Scope, Search
 from displace_ros.retrieve.source import Source
 from displace_ros.sight import Sight
 from displace_ros.trajectory import Trajectory
-from displace_ros.view import AREA_STEPS, View, spot
+from displace_ros.view import View, spot
 
 log = logging.getLogger(__name__)
 _ACCESS: dict[str, Access] = {"mapping": "create", "update": "write", "localization": "read"}
@@ -61,6 +61,8 @@ class PlaceRecognizer:
             file.close()
             raise
         self.counts: Counter[str] = Counter()
+        self.repeatable = False
+        """Whether to wait for a large map's index to be trained, so that no answer depends on when that ends."""
         self._keeper, self._feedback = Keeper(self.map), Feedback(self._settle, self.counts)
         self._sources: dict[str, Source] = {}
         self._session_names: dict[str, str] = {}
@@ -73,8 +75,9 @@ class PlaceRecognizer:
         keyframe, watch = sight.keyframe, sight.watch
         with watch("map"):
             self._feedback.apply_due()
+            self.map.by_descriptor.tend(wait=self.repeatable and self.mapping)
             source = self._source(keyframe)
-            source.drive(self.next_id, keyframe.stamp_ns, keyframe.odom_T_camera)
+            source.drive(self.next_id, keyframe)
         with watch("gate"):
             scope = self._scope(sight, source, Purpose.MAPPING if self.mapping else Purpose.LOCALIZING)
             sure = ask_gate(self.map, self._reranker, scope, sight.corners, source)
@@ -151,7 +154,7 @@ class PlaceRecognizer:
             source.confirm(loop.query)
             match = self.map.file.keyframe(loop.match) if len(self._sources) > 1 else None
             for other in self._sources.values():
-                if match and match.session == other.session and other.step - match.step <= AREA_STEPS:
+                if match and other.has_just_passed(match) and source.may_ride_with(other):
                     source.accompany(other)
                     other.accompany(source)
         if self._writes:

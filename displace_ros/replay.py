@@ -78,6 +78,7 @@ def replay(
 ) -> Iterator[Verdict]:
     """Yield each keyframe's verdict, in order. The verifier works on a second thread, as far behind as LAG allows."""
     pending: deque[Future[Verdict]] = deque()
+    recognizer.repeatable = True
 
     def settle() -> Verdict:
         verdict = pending.popleft().result()

@@ -16,7 +16,7 @@ class Laps(list):
 
 def answers(monkeypatch, cores, batch):
     monkeypatch.setattr(lookahead, "usable_cores", lambda: cores)
-    monkeypatch.setattr(describer(), "batch_size", batch)
+    monkeypatch.setattr(describer().runtime, "batch_size", batch)
     keyframes = bare([*lap(), *lap(1.0, 0.3, start_s=1000)[:20]])
     keyframes.insert(5, Keyframe(0 * keyframes[5].image))
     frames = Laps(Frame(one.stamp_ns, lambda one=one: one) for one in keyframes)

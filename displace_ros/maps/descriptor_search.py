@@ -53,7 +53,6 @@ class DescriptorSearch:
 
     def rank(self, descriptor: np.ndarray, also: Area | None = None, only: np.ndarray | None = None) -> Ranking:
         """Rank the references `only`, or else the map. Those of `also` are in any case among the rows."""
-        self.tend()
         rows = self._catalogue.rows
         if only is not None:
             ids, rough = only, np.full(len(only), np.nan)

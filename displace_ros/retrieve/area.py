@@ -17,7 +17,7 @@ class Area:
     steps: int
     beside: list[int]
     """What came just before and after on any visit belongs here too, though it has no loop, or one to the other
-    end of a lap. These are its places."""
+    end of a lap. These are its places, beyond those within `steps`."""
 
     @classmethod
     def around(cls, centre: np.void, file: MapFile, steps: int = AREA_STEPS) -> "Area":
@@ -25,7 +25,8 @@ class Area:
         # A visit's references may be gone, so this asks every keyframe.
         spots = {*file.spots_of(place - inner, place + inner)}
         spots.update(at + offset for at in (spot, place) for offset in range(-inner, inner + 1))
-        return cls(centre, steps, file.places_at({at + offset for at in spots for offset in range(-3, 4)}))
+        beside = file.places_at({at + offset for at in spots for offset in range(-3, 4)})
+        return cls(centre, steps, [other for other in beside if abs(other - place) > steps])
 
     def references(self, file: MapFile) -> list[int]:
         """The ids of those that it holds by their place."""
@@ -34,5 +35,9 @@ class Area:
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
         apart = np.minimum(abs(rows["place"] - self.centre["place"]), abs(rows["spot"] - self.centre["spot"]))
-        near = distances_m(rows, self.centre) < SAME_SPOT_M
-        return np.asarray((apart <= self.steps) | np.isin(rows["place"], self.beside) | near)
+        held = apart <= self.steps
+        if self.beside:
+            held |= np.isin(rows["place"], self.beside)
+        if not np.isnan(self.centre["map_xyz"][0]):
+            held |= distances_m(rows, self.centre) < SAME_SPOT_M
+        return np.asarray(held)

@@ -13,9 +13,9 @@ from displace_ros.retrieve.source import Source
 
 MIN_CORNERS = 30
 """That agree on one layout. Unrelated pictures reach about half as many."""
-MIN_COVERED = 0.6
-"""Of the query's corners, those that lie near agreeing ones. The rest may show something new, which needs a
-reference of its own."""
+MIN_COVERED = 0.5
+"""Of the regions in which the query has corners, those with agreeing ones. The rest may show something new, which
+needs a reference of its own."""
 MIN_NEARNESS = 0.75
 REGION_PATCHES = 3
 SHORTLIST = 100
@@ -63,4 +63,5 @@ def _confirm(place_map: PlaceMap, reranker: Reranker, scope: Scope, corners: np.
 
 def _covered(corners: np.ndarray, agreeing: np.ndarray) -> float:
     regions, matched = ((points // REGION_PATCHES).astype(int) @ [1, 100] for points in (corners, agreeing))
-    return float(np.isin(regions, matched).mean())
+    seen, counts = np.unique(regions, return_counts=True)
+    return float(np.isin(seen[counts >= min(3, counts.max())], matched).mean())

@@ -11,6 +11,7 @@ import numpy as np
 from displace_ros.describe.describer import Description
 from displace_ros.geometry import distance_m, inverse
 from displace_ros.inputs.thumbnail import STILL_SHIFT, RecentScenes, Thumbnail
+from displace_ros.keyframe import Keyframe
 from displace_ros.maps.feedback import LAG
 from displace_ros.params import RecognizerParams
 from displace_ros.results import Candidate
@@ -20,6 +21,8 @@ from displace_ros.view import AREA_STEPS, View, spot
 
 SAME_SCENE = 0.55
 """A step lasts while patches are this like those at the same position in its first keyframe."""
+ROBOT_M = 5.0
+"""The latest keyframes of one robot's cameras are this near each other."""
 
 
 class Source:
@@ -36,7 +39,7 @@ class Source:
         self._average: np.ndarray | None = None
         self._odom_T_last: np.ndarray | None = None
         self._ids, self._latest_ns, self._paths_m = array("q"), array("q"), array("d")
-        self._confirmed = -1
+        self._confirmed, self._robot = -1, ("", "")
         self._companions: dict[int, tuple[Source, int]] = {}
         self.ungated = 0
         """The keyframes on a track since the gate was last sure."""
@@ -57,19 +60,29 @@ class Source:
     def confirm(self, id_: int) -> None:
         self._confirmed = id_
 
+    def has_just_passed(self, view: View) -> bool:
+        return view.session == self.session and self.step - view.step <= AREA_STEPS
+
+    def may_ride_with(self, other: "Source") -> bool:
+        """False if their namespaces or their odometry say that they are on two robots."""
+        here, there = self._odom_T_last, other._odom_T_last
+        apart = here is not None and there is not None and distance_m(inverse(here) @ there) > ROBOT_M
+        return self._robot == other._robot and not apart
+
     def accompany(self, other: "Source") -> None:
-        """It has just been where this one is, as a second camera of the robot always has. One loop says so; more
-        would hide the real ones. So for a while its latest steps count as this one's recent past."""
+        """A robot's other camera has always just been where this one is. One loop ties the two; more would hide
+        the real ones. So for a while its latest steps count as this one's recent past."""
         self._companions[other.session] = other, len(self._ids)
 
-    def drive(self, id_: int, stamp_ns: int, odom_T_camera: np.ndarray | None) -> None:
+    def drive(self, id_: int, keyframe: Keyframe) -> None:
         """Count a keyframe."""
-        if odom_T_camera is not None:
+        self._robot = keyframe.source.rpartition("/")[0], keyframe.odom_frame
+        if (odom_T_camera := keyframe.odom_T_camera) is not None:
             if self._odom_T_last is not None:
                 self.travelled_m += distance_m(inverse(self._odom_T_last) @ odom_T_camera)
             self._odom_T_last = odom_T_camera
         self._ids.append(id_)
-        self._latest_ns.append(max([stamp_ns, *self._latest_ns[-1:]]))
+        self._latest_ns.append(max([keyframe.stamp_ns, *self._latest_ns[-1:]]))
         self._paths_m.append(self.travelled_m)
 
     def look(self, thumbnail: Thumbnail, tokens: np.ndarray) -> bool:

@@ -60,9 +60,11 @@ def test_keyframes_go_on_while_the_index_trains_and_none_is_forgotten(tmp_path, 
     monkeypatch.setattr(CompressedIndex, "train", lambda sample: go_on.wait(60) and train(sample))
     with opened(None if in_memory else tmp_path / "map.db") as place_map:
         extend(place_map, LOOKS[:450])
+        place_map.by_descriptor.tend()
         assert best(place_map, 3) == 3
         extend(place_map, LOOKS[450:500])
         place_map.evict(7)
+        place_map.by_descriptor.tend()
         assert best(place_map, 470) == 470 and place_map.by_descriptor.is_exact
         go_on.set()
         compress(place_map)

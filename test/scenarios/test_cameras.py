@@ -8,7 +8,7 @@ from displace_ros.evaluation.scene import camera_at, route
 from displace_ros.geometry import inverse
 from displace_ros.params import VerifierParams
 from displace_ros.verify.pairs import Pairs
-from support import SMALL, WALLS, WAYPOINTS, feed, recognizer, run
+from support import SMALL, WALLS, WAYPOINTS, feed, lap, recognizer, run
 
 
 def filmed(cameras, mountings):
@@ -37,3 +37,12 @@ def test_overlapping_cameras_are_joined_and_still_close_the_real_loop():
         assert len({session.map_frame for session in places.map.sessions.values()}) == 1
     assert sum(age is not None and age < 10 for age in ages) < len(ages) / 6
     assert sum(age is not None and age > 35 for age in ages[-16:]) >= 12
+
+
+def test_a_robot_that_follows_another_closes_loops_all_the_way():
+    leader, follower = (
+        [replace(one, source=name, odom_frame=f"{name}/odom") for one in keyframes]
+        for name, keyframes in (("alpha", lap()[3:23]), ("beta", lap(1.0, 0.3)[:20]))
+    )
+    verdicts = run([keyframe for moment in zip(leader, follower, strict=True) for keyframe in moment])
+    assert sum(verdict.loop is not None for verdict in verdicts[-19::2]) >= 9

@@ -87,6 +87,7 @@ class Trials:
         verifier = GeometricVerifier(params, pairs=memos.RememberingPairs(self._cache, self._salt))
         reranker = memos.RememberingReranker(self._cache, self._salt)
         with closing(PlaceRecognizer(self._setup.recognizer, tape.describer, reranker)) as recognizer:
+            recognizer.repeatable = True
             for step in tape.steps:
                 if not isinstance(step, Sight):
                     step(recognizer)
