@@ -20,7 +20,7 @@ from displace_ros.recognizer import PlaceRecognizer
 from displace_ros.results import Loop
 from displace_ros.verifier import GeometricVerifier
 
-SCORED = ("night", "corridor", "rendered offices")
+SCORED = ("night", "corridor", "corridor, swapped", "rendered offices")
 
 
 def score(name: str, describer: Describer) -> tuple[float, int, float]:

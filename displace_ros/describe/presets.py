@@ -28,7 +28,8 @@ class Preset:
 
 PRESETS = {
     "default": Preset(DINO_S, "default", PATCH_PX, PATCHES, blocks=8),
-    "small": Preset(DINO_S, "default", PATCH_PX, PATCHES // 2, blocks=8),
+    # With 154 patches or fewer, like doors along a corridor give false loops.
+    "small": Preset(DINO_S, "default", PATCH_PX, 180, blocks=8),
     # The ninth block of DINOv2-B gives a few tokens a huge norm, which ruins int8.
     "large": Preset(DINO_B, "large", PATCH_PX, PATCHES, blocks=8),
     "netvlad": Preset(VGG, "netvlad", 16, 252),
