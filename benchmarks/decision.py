@@ -4,28 +4,22 @@ Each case is run once for its candidates. The real verifier then judges those ag
 keypoint measurements remembered.
 """
 
-import csv
 import math
 import pickle
 import sys
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
-from common import data_folder, heading, row
+from common import heading, row
 
 # isort: split
 import numpy as np
-from scipy.ndimage import maximum_filter
+from cases import CASES, load
+from remembering import Remembering
 from scipy.optimize import minimize
 
-from displace_ros.describe.describer import Describer
-from displace_ros.evaluation import textures
-from displace_ros.evaluation.drives import drive
-from displace_ros.evaluation.scene import NIGHT, block, rectangle, room, route
-from displace_ros.inputs.folders import Folder
 from displace_ros.keyframe import Keyframe
 from displace_ros.params import RecognizerParams
 from displace_ros.recognizer import PlaceRecognizer
@@ -35,23 +29,8 @@ from displace_ros.verify.evidence import SURE, Measurement, Rule
 from displace_ros.verify.pairs import Pairs
 from displace_ros.view import View
 
-NEAR = 10
-"""A loop this many frames from a true one earns no recall, but is not false."""
 SAFETY = 1.0
 """The log-odds by which the best false candidate must stay under the threshold where constants are chosen."""
-LEFT, RIGHT, DARK = (f"gardens-point/{walk}" for walk in ("day_left", "day_right", "night_right"))
-CASES = {  # name: environment, inputs, min_loop_gap, whether the second input revisits the first
-    "lip6": ("lip6", ["lip6-outdoor/images"], 100, False),
-    "shifted": ("gardens", [LEFT, RIGHT], 30, True),
-    "night": ("gardens", [RIGHT, DARK], 30, True),
-    "night-shifted": ("gardens", [LEFT, DARK], 30, True),
-    "corridor": ("corridor", ["corridor/first", "corridor/second"], 30, True),
-    "corridor, swapped": ("corridor", ["corridor/second", "corridor/first"], 30, True),
-    "wide grey streets": ("camvid", ["wide"], 30, False),
-    "rendered night": ("rendered", ["block", "block at night"], 100, True),
-    "rendered other block": ("rendered", ["block", "other block"], 100, False),
-    "rendered offices": ("rendered", ["office 1", "office 2"], 100, False),
-}
 
 
 @dataclass
@@ -64,7 +43,7 @@ class Case(Pairs):
     found: list[Candidates] = field(default_factory=list)
     measured: dict[tuple[int, int], Measurement] = field(default_factory=dict)
 
-    def next_query(self) -> None:
+    def next_query(self, found: Candidates) -> None:
         pass
 
     def measure(self, query: View, candidate: Candidate) -> Measurement:
@@ -82,39 +61,11 @@ class Case(Pairs):
         return 100 * hits / max(int(self.true.any(axis=1).sum()), 1), false, math.log(best / (1 - best + 1e-16))
 
 
-def pictures(name: str) -> Iterator[np.ndarray]:
-    if name == "wide":  # A band of KITTI's shape, in grey.
-        streets = pictures("camvid")
-        yield from (image[len(image) // 4 :][: image.shape[1] * 3 // 10, :, 1].copy() for image in streets)
-    elif name.startswith("office"):
-        walls = room(rectangle(0, 0, 30, 2.4), int(name[-1]), textures.office)
-        yield from (keyframe.image for keyframe in drive(walls, route([(1, 1.2), (26, 1.2)], 0.5)))
-    elif "block" in name:
-        walls, waypoints = block(int("other" in name))
-        lap = (
-            drive(walls, route(waypoints, 0.5, 0.3), NIGHT) if "night" in name else drive(walls, route(waypoints, 0.5))
-        )
-        yield from (keyframe.image for keyframe in lap)
-    else:
-        yield from (frame.load().image for frame in Folder(data_folder() / name))
-
-
 def record(name: str) -> Case:
-    _, inputs, gap, revisits = CASES[name]
-    sessions = [list(pictures(one)) for one in inputs]
-    count, first = sum(map(len, sessions)), len(sessions[0])
-    true = np.zeros((count, count), bool)
-    if revisits:
-        true[first:, :first] = abs(np.arange(count - first)[:, None] - np.arange(first)) <= 3
-    if name == "lip6":
-        for pair in csv.DictReader((data_folder() / "lip6-outdoor/loops.csv").read_text().splitlines()):
-            true[int(pair["query"]), int(pair["match"])] = True
-    near = maximum_filter(true, (1, 2 * NEAR + 1)) | maximum_filter(true, (2 * NEAR + 1, 1))
-    if name == "rendered night":  # A lap ends where it starts.
-        near[first:, :first] |= abs(np.arange(first)[:, None] - np.arange(first)) >= first - NEAR
+    sessions, true, near = load(name)
     case, pairs = Case(name, true, near), Pairs()
     recognizer, verifier = (
-        PlaceRecognizer(RecognizerParams(min_loop_gap=gap), Describer.load()),
+        PlaceRecognizer(RecognizerParams(min_loop_gap=CASES[name][2], gate="none"), Remembering.load()),
         GeometricVerifier(pairs=pairs),
     )
     for session in sessions:
