@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 from common import data_folder, hardware, heading, row
@@ -41,14 +42,7 @@ def replays(scratch: Path) -> None:
     print(f"\nA replay of one picture takes {start[0]:.1f} s, which the figures below leave out.")
     heading("Recording", "gate", "Cores", "Wall ms a frame", "CPU ms a frame", "Same loops.csv as above")
     lip6, above = ["lip6-outdoor/images"], b""
-    runs = (
-        (lip6, "none", 2),
-        (lip6, "cascade", 1),
-        (lip6, "cascade", 2),
-        (GARDENS, "cascade", 1),
-        (GARDENS, "cascade", 2),
-    )
-    for names, gate, cores in runs:
+    for names, gate, cores in [(lip6, "none", 2), *product((lip6, GARDENS), ["cascade"], (1, 2))]:
         inputs, gap = [data_folder() / name for name in names], 100 if names is lip6 else 30
         settings = "-p", f"gate:={gate}", "-p", f"min_loop_gap:={gap}"
         spent = displace("replay", *inputs, "--out", scratch / "run", *settings, cores=cores)
