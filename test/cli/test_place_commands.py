@@ -33,7 +33,7 @@ def test_a_consolidated_map_is_used_unless_it_validated_worse_than_none(path, ca
     assert "held-out pictures" in succeed("map", "consolidate", path)
     for errors, used in ((3, False), (2, True)):
         with closing(MapFile(path, "write")) as file:
-            file.set_projection(judged(file.projection, Validation(20, errors, 2)))
+            file.set_fitted("projection", judged(file.fitted("projection"), Validation(20, errors, 2)))
         caplog.clear()
         recognizer(map_file=str(path), place_scoring="closed_form").close()
         assert ("scoring by best reference" not in caplog.text) == used
