@@ -23,9 +23,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from remembering import Remembering
 
 from displace_ros.camera import Camera
-from displace_ros.describe.describer import Describer
 from displace_ros.keyframe import Keyframe
 from displace_ros.maps.columns import camera_text, pose_columns
 from displace_ros.maps.index_builder import IndexBuilder
@@ -48,7 +48,7 @@ def pictures(pattern: str, step: int = 1) -> list[np.ndarray]:
 
 def plant(folder: Path) -> None:
     """The real part of the map, and the descriptors of the queries and of the distractors' sources."""
-    describer = Describer.load()
+    describer = Remembering.load()
     with closing(PlaceRecognizer(RecognizerParams(map_file=str(folder / "0.db"), gate="none"), describer)) as places:
         for session in (pictures("gardens-point/day_right"), pictures("camvid", 3)[:100]):
             places.new_session()

@@ -6,12 +6,20 @@ use_one_thread()
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 
 from pathlib import Path  # noqa: E402
+from tempfile import TemporaryDirectory  # noqa: E402
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        described = TemporaryDirectory()
+        config.add_cleanup(described.cleanup)
+        os.environ["DISPLACE_DESCRIBED"] = described.name
 
 
 @pytest.fixture(scope="session")

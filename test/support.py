@@ -2,11 +2,15 @@
 
 import csv
 import hashlib
+import os
+import pickle
 import subprocess
 import sys
+import uuid
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -32,15 +36,15 @@ TYPES = get_typestore(Stores.LATEST)
 
 
 class _Remembering(Describer):
-    """The real describer, which many tests show the same pictures."""
-
-    seen: dict = {}  # noqa: RUF012
+    """The real describer, which many tests show the same pictures. The workers of one run share its answers."""
 
     def describe(self, image):
-        key = hashlib.sha1(image.tobytes()).digest(), image.shape
-        if key not in self.seen:
-            self.seen[key] = super().describe(image)
-        return self.seen[key]
+        path = Path(os.environ["DISPLACE_DESCRIBED"], f"{hashlib.sha1(image.tobytes()).hexdigest()}{image.shape}")
+        if not path.exists():
+            draft = path.with_name(uuid.uuid4().hex)
+            draft.write_bytes(pickle.dumps(super().describe(image)))
+            draft.replace(path)
+        return pickle.loads(path.read_bytes())
 
 
 @cache

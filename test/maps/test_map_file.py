@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from pathlib import Path
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -18,9 +18,8 @@ from displace_ros.evaluation.scene import DUSK
 from displace_ros.maps.map_file import MapFile
 from displace_ros.maps.place_map import PlaceMap
 from displace_ros.verifier import GeometricVerifier
+from map_writer import keep_writing
 from support import displace, feed, lap, loops, recognizer, run, write_tum
-
-WRITER = Path(__file__).with_name("writer.py")
 
 
 @pytest.fixture
@@ -38,13 +37,19 @@ def stored_ids(path):
 
 def test_fifty_kills_lose_no_keyframe_that_was_reported(tmp_path):
     path, random, reported = tmp_path / "map.db", np.random.default_rng(0), []
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["displace_ros.maps.map_file"])
     for _ in range(50):
-        with subprocess.Popen([sys.executable, WRITER, path], stdout=subprocess.PIPE, text=True) as writer:
-            assert writer.stdout.readline() == "starting\n"
-            time.sleep(random.uniform(0, 0.08))
-            writer.kill()
-            reported += map(int, writer.stdout.read().split())
-        assert writer.returncode == -signal.SIGKILL
+        reports = context.SimpleQueue()
+        writer = context.Process(target=keep_writing, args=(path, reports))
+        writer.start()
+        assert reports.get() == "starting"
+        time.sleep(random.uniform(0, 0.08))
+        writer.kill()
+        writer.join()
+        while not reports.empty():
+            reported.append(reports.get())
+        assert writer.exitcode == -signal.SIGKILL
         assert set(reported) <= set(stored_ids(path) if path.exists() else [])
     assert len(set(reported)) == len(reported) > 100
 
