@@ -91,8 +91,9 @@ class RecognizerNode(StageNode[RecognizerParams]):
             super().finish()
         counts, seen = self._recognizer.counts, sum((camera.tally.total for camera in self._cameras), Counter())
         log.info(
-            "%d frames, %d keyframes, %d dropped, %d undecodable, %d late verdicts",
+            "%d frames, %d keyframes, %d dropped, %d undecodable, %d late verdicts; network runs spared: %d",
             counts["frames"], counts["keyframes"], seen["dropped"], counts["undecodable"], counts["late_verdicts"],
+            counts["spared"],
         )  # fmt: skip
 
     def _queue(self, camera: CameraInput, frame: Frame) -> None:
