@@ -10,16 +10,19 @@ side of that very path. Distractors share a hundred pictures. FOLDER keeps the m
 from common import data_folder, hardware, heading, row  # isort: skip
 
 import json
+import os
 import re
 import shutil
 import sqlite3
 import sys
 import time
 import zlib
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -95,20 +98,25 @@ def grow(folder: Path, size: int) -> None:
         start_s = time.process_time()
         if size > 8000:
             IndexBuilder(file.database, np.array(file.reference_ids())).run()
-        notes = {"best": best.tolist(), "training_s": time.process_time() - start_s}
-    path.with_suffix(".json").write_text(json.dumps(notes))
+        facts = {"best": best.tolist(), "training_s": time.process_time() - start_s}
+    path.with_suffix(".json").write_text(json.dumps(facts))
 
 
 def resident_mb() -> float:
     return int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def measure(folder: Path, size: int) -> list[object]:
+def search(folder: Path, size: int, from_disk: bool) -> tuple[float, float, float, int, int]:
+    """Return the seconds to open, a search's ms, the percent of exact bests, and the MB of the map and the gate."""
     path, queries = folder / f"{size}.db", np.load(folder / "real.npz")["queries"]
-    notes, before_mb, start_s = json.loads(path.with_suffix(".json").read_text()), resident_mb(), time.perf_counter()
+    if from_disk:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    before_mb, start_s = resident_mb(), time.perf_counter()
     with closing(PlaceMap(MapFile(path))) as place_map:
         opening_s, found, times_ms = time.perf_counter() - start_s, [], []
-        for query, best in zip(queries, notes["best"], strict=True):
+        for query, best in zip(queries, notes(path)["best"], strict=True):
             start_s = time.perf_counter()
             ranking = place_map.by_descriptor.rank(query)
             nearest = ranking.nearest(np.ones(len(ranking.rows), bool), RecognizerParams().shortlist_size)
@@ -117,8 +125,16 @@ def measure(folder: Path, size: int) -> list[object]:
         map_mb = resident_mb() - before_mb
         place_map.by_words.rank(place_map.file.corners(0)[0], 0)
         gate_mb = resident_mb() - before_mb - map_mb
-    searched = float(np.median(times_ms)), 100 * float(np.mean(found))
-    return [f"{size:,}", *searched, *drive(path), opening_s, round(map_mb), round(gate_mb), round(notes["training_s"])]
+    return opening_s, float(np.median(times_ms)), 100 * float(np.mean(found)), round(map_mb), round(gate_mb)
+
+
+def notes(path: Path) -> Any:
+    return json.loads(path.with_suffix(".json").read_text())
+
+
+def afresh(job: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
 
 
 def drive(path: Path) -> tuple[float, str]:
@@ -146,11 +162,12 @@ def main() -> None:
         if not (folder / f"{size}.json").exists():
             grow(folder, size)
     print(hardware())
-    heading("References", "Search, ms", "Exact best found, %", "Keyframe, ms", f"Loops of {TIMED}: right, false",
-            "Opening, s", "Memory, MB", "Gate, MB", "Training, CPU s")  # fmt: skip
+    heading("References", "Opening, s", "Search, ms", "Exact best found, %", "Memory, MB", "Gate, MB",
+            "From disk: opening, s", "search, ms", "Keyframe, ms", f"Loops of {TIMED}: right, false",
+            "Training, CPU s")  # fmt: skip
     for size in sizes:
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            row(fresh.submit(measure, folder, size).result())
+        path, (cold, cached) = folder / f"{size}.db", (afresh(search, folder, size, cold) for cold in (True, False))
+        row([f"{size:,}", *cached, *cold[:2], *afresh(drive, path), round(notes(path)["training_s"])])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ WIDTH = 768
 SAMPLE_VALUES = 2**26
 """Of the descriptors that training holds at once: 16,384 of the default's."""
 MAX_CELLS = 256
-SCANNED = 80_000
+SCANNED = 50_000
 """Codes that a search reads, about. They set its time, whatever the map's size."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-RECHECKED = 64
+RECHECKED = 48
 """Beyond those that are asked for, this many rough similarities are made exact."""
 
 
