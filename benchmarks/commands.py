@@ -54,12 +54,13 @@ def replays(scratch: Path) -> None:
 
 def sizes(scratch: Path) -> None:
     tum = data_folder() / "tum-fr1-rpy"
-    heading("tum-fr1-rpy, 640x480 colour", "kB a reference")
+    heading("tum-fr1-rpy, 640x480 colour", "References", "File, kB each", "Of which in use")
     for name in ("query", "map"):
         path = scratch / f"{name}.db"
         displace("replay", tum / name, "--camera", tum / "camera.yaml", "--map", path, "--out", scratch / "run")
         with closing(MapFile(path)) as file:
-            row(["with depth" if name == "map" else "without", path.stat().st_size / 1000 / file.count_references()])
+            count, sizes = file.count_references(), (path.stat().st_size, file.used_bytes)
+            row(["with depth" if name == "map" else "without", count, *(size / 1000 / count for size in sizes)])
 
 
 def on_maps(folder: Path, scratch: Path) -> None:

@@ -13,6 +13,7 @@ AREA_STEPS = 10
 SAME_SPOT_M = 1.0
 STORED_PIXELS = 400_000
 JPEG_QUALITY = 80
+"""70 would save 12 kB of a 640x480 picture, and cost three in a hundred localized poses."""
 DEPTH_PIXELS = 80_000
 NO_TOKENS = np.zeros((0, 0, 0), np.int8)
 _NEAREST_DEPTH_M, _DEPTH_STEP = 0.05, 0.002

@@ -9,6 +9,7 @@ import numpy as np
 PATCH_PX = 14
 PATCHES = 252
 """Tokens a picture, at most. The decision's constants assume this many."""
+TOKEN_WIDTH = 64
 IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 Size = tuple[int, int]

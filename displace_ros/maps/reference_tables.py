@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from zstandard import ZstdError
 
 from displace_ros.errors import InputError, MapError
 from displace_ros.inputs.quality import FEATURES
-from displace_ros.maps.columns import tokens_from
+from displace_ros.maps.columns import tokens_blob, tokens_from
 from displace_ros.maps.database import Database
 from displace_ros.retrieve.catalogue import ROW
 from displace_ros.retrieve.corners import CORNER, NO_CORNERS
@@ -81,7 +82,8 @@ class ReferenceTables:
         if _crc32(blobs) != crc32:
             raise _damaged(self.name, id_)
         _, tokens, jpeg, depth_png, points = blobs
-        return Payload(jpeg, tokens_from(rows, columns, tokens), depth_png, np.frombuffer(points, "<f4").reshape(-1, 3))
+        landmarks = np.frombuffer(points, "<f4").reshape(-1, 3)
+        return Payload(jpeg, self._tokens(id_, rows, columns, tokens), depth_png, landmarks)
 
     def reference(self, id_: int) -> tuple[Reference, Payload]:
         payload, ids = self.payload(id_), np.array([id_])
@@ -90,7 +92,13 @@ class ReferenceTables:
         return Reference(self.descriptors(ids)[0], member["quality"], int(member["occlusion"]), corners), payload
 
     def tokens(self, id_: int) -> np.ndarray:
-        return tokens_from(*self._picture("token_rows, token_columns, tokens", id_))
+        return self._tokens(id_, *self._picture("token_rows, token_columns, tokens", id_))
+
+    def _tokens(self, id_: int, rows: int, columns: int, blob: bytes) -> np.ndarray:
+        try:
+            return tokens_from(rows, columns, blob)
+        except (ValueError, ZstdError) as error:
+            raise _damaged(self.name, id_) from error
 
     def corners(self, id_: int) -> tuple[np.ndarray, tuple[int, int]]:
         """With the rows and columns of the picture's patch grid."""
@@ -126,7 +134,7 @@ class ReferenceTables:
 
 def insert_reference(sql: sqlite3.Connection, id_: int, reference: Reference, payload: Payload) -> None:
     points, descriptor = payload.landmarks.astype("<f4").tobytes(), reference.descriptor.astype("<f2").tobytes()
-    blobs = reference.corners.tobytes(), payload.tokens.tobytes(), payload.jpeg, payload.depth_png, points
+    blobs = reference.corners.tobytes(), tokens_blob(payload.tokens), payload.jpeg, payload.depth_png, points
     picture = id_, _crc32(blobs), *payload.tokens.shape[:2], *blobs
     sql.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", picture)
     row = id_, id_, reference.occlusion, reference.quality.astype("<f4").tobytes()

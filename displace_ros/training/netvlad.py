@@ -13,11 +13,12 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from displace_ros.describe.network import Head, PlaceNetwork, contrasts
+from displace_ros.describe.patches import TOKEN_WIDTH
 from displace_ros.errors import InputError
 from displace_ros.retrieve.rerank import mutual_nearest
 from displace_ros.training.loop import CHECKPOINT_STEPS, Tensors, optimise
 from displace_ros.training.site import Site
-from displace_ros.training.vocabulary import CLUSTERS, TOKEN_WIDTH, fit_pca, start_netvlad
+from displace_ros.training.vocabulary import CLUSTERS, fit_pca, start_netvlad
 
 QUERIES, NEGATIVES = 4, 4
 MARGIN = 0.1

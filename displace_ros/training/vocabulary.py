@@ -13,12 +13,12 @@ from torch.nn.functional import linear, normalize
 from displace_ros.describe.backbones import load_backbone
 from displace_ros.describe.netvlad import NetVLAD
 from displace_ros.describe.network import GeM
+from displace_ros.describe.patches import TOKEN_WIDTH
 from displace_ros.describe.presets import PRESETS
 from displace_ros.describe.quantize import measuring_ranges
 from displace_ros.errors import InputError
 from displace_ros.training.loop import Tensors
 
-TOKEN_WIDTH = 64
 CLUSTERS = 64
 MIN_PICTURES = 10
 """k-means wants about 40 cells for each of its centres."""

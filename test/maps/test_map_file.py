@@ -142,3 +142,11 @@ def test_a_map_that_cannot_be_used_is_named_and_left_as_it_was(path, spoil, said
     with pytest.raises(MapError, match=said):
         recognizer(map_file=str(path))
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("spoilt", ["x'00'", "substr(tokens, 1, 500)", "substr(tokens, 1, 999) || zeroblob(20000)"])
+def test_damaged_tokens_are_named_when_a_search_reads_them(path, spoilt):
+    execute(f"UPDATE pictures SET tokens = CAST({spoilt} AS BLOB) WHERE id = 2")(path)
+    with closing(MapFile(path)) as file, pytest.raises(MapError, match="keyframe 2 fails"):
+        assert file.tokens(1).any()
+        file.tokens(2)
