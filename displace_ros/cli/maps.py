@@ -20,24 +20,23 @@ def show(path: File) -> None:
     from displace_ros.maps.map_file import MapFile
 
     with closing(MapFile(path)) as file:
-        views, references, loops = (
-            [view for view, _ in file.keyframes()],
-            set(file.reference_ids()),
-            {loop.query for loop in file.loops()},
-        )
+        sessions, loops = file.sessions(), {loop.query for loop in file.loops()}
+        ids_of: dict[int, list[int]] = {number: [] for number in sessions}
+        posed, places = dict.fromkeys(sessions, 0), set()
+        for view, _ in file.keyframes():
+            ids_of[view.session].append(view.id)
+            posed[view.session] += view.map_T_camera is not None
+            places.add(view.place)
         out.print(f"{path}: {path.stat().st_size / 1e6:.1f} MB, model {file.model}")
         out.print(
-            f"{len(views)} keyframes, {len(references)} references, "
-            f"{len({view.place for view in views})} places, {len(loops)} loops"
+            f"{sum(map(len, ids_of.values()))} keyframes, {file.count_references()} references, "
+            f"{len(places)} places, {len(loops)} loops"
         )
         table = Table("session", "name", "source", "frames", "keyframes", "with pose", "loops", "origin", box=None)
-        for session in file.sessions().values():
-            ids = [view.id for view in views if view.session == session.id]
-            posed = sum(view.session == session.id and view.map_T_camera is not None for view in views)
-            cells = len(ids), posed, len(loops.intersection(ids)), f"session {session.map_frame}" if posed else ""
-            table.add_row(
-                str(session.id), session.name, session.source, f"{ids[0]}-{ids[-1]}" if ids else "", *map(str, cells)
-            )
+        for number, session in sessions.items():
+            ids, origin = ids_of[number], f"session {session.map_frame}" if posed[number] else ""
+            cells = f"{ids[0]}-{ids[-1]}" if ids else "", len(ids), posed[number], len(loops.intersection(ids)), origin
+            table.add_row(str(number), session.name, session.source, *map(str, cells))
         out.print(table)
 
 

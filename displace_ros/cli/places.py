@@ -4,7 +4,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from rich.table import Table
 from typer import Argument, Option
 
 from displace_ros.cli.console import err, out, progress
@@ -36,16 +35,18 @@ def places(path: File) -> None:
     """List each place's references."""
     from displace_ros.maps.map_file import MapFile
 
-    with closing(MapFile(path)) as file:
-        views, names, references = [view for view, _ in file.keyframes()], file.names(), set(file.reference_ids())
     members: dict[int, list[int]] = {}
-    for view in views:
-        members.setdefault(view.place, []).append(view.id)
-    table = Table("first keyframe", "name", "keyframes", "references", box=None)
+    with closing(MapFile(path)) as file:
+        names, references = file.names(), set(file.reference_ids())
+        for view, _ in file.keyframes():
+            members.setdefault(view.place, []).append(view.id)
+    # Not a rich table, which takes half a millisecond a row.
+    line = f"{{:<14}}  {{:<{max(map(len, ['name', *names.values()]))}}}  {{:<9}}  {{}}".format
+    lines = [line("first keyframe", "name", "keyframes", "references")]
     for ids in members.values():
         name = next((names[id_] for id_ in ids if id_ in names), "")
-        table.add_row(str(ids[0]), name, str(len(ids)), " ".join(str(id_) for id_ in ids if id_ in references))
-    out.print(table)
+        lines.append(line(ids[0], name, len(ids), " ".join(str(id_) for id_ in ids if id_ in references)))
+    out.out("\n".join(lines))
 
 
 @app.command("add-places")
