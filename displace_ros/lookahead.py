@@ -25,8 +25,8 @@ def described_ahead(
 ) -> Iterator[Arrival | Trajectory]:
     """Yield the same items, in order."""
     describer, batch = recognizer.describer, recognizer.describer.batch_size
-    threads = 1 if batch > 1 else min(usable_cores() // recognizer.params.threads, MAX_THREADS)
-    if threads <= 1 and batch == 1:
+    threads = describing_threads(describer, recognizer.params.threads)
+    if threads == batch == 1:
         yield from items
         return
     waiting: deque[Arrival | Trajectory] = deque()
@@ -58,6 +58,10 @@ def described_ahead(
                 yield advance()
         while waiting:
             yield advance()
+
+
+def describing_threads(describer: Describer, cores_each: int) -> int:
+    return 1 if describer.batch_size > 1 else max(min(usable_cores() // cores_each, MAX_THREADS), 1)
 
 
 def usable_cores() -> int:

@@ -78,6 +78,4 @@ def _describe_spared(run: "Run") -> None:
         if describer.model_id != run.model_id:
             raise InputError(f"the model has changed since the run in {run.folder}; replay it")
         with progress("describing what the gate spared", len(spared)) as advance:
-            for id_ in spared:
-                run.describe(id_, describer)
-                advance()
+            run.describe(spared, describer, advance)

@@ -2,10 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from displace_ros.evaluation.run_setup import Setup
 from displace_ros.evaluation.timeline import KEYFRAME, Timeline
 from displace_ros.evaluation.trace import TRACE, VERSION, database
 from displace_ros.geometry import transform
+from displace_ros.lookahead import describing_threads
 from displace_ros.maps.map_file import MapFile
 from displace_ros.results import PoseKind, Reason
 from displace_ros.view import NO_TOKENS, Payload
@@ -112,12 +115,19 @@ class Run:
         rows = self._sql.execute("SELECT id FROM looks WHERE typeof(descriptor) = 'null' AND typeof(jpeg) = 'blob'")
         return [id_ for (id_,) in rows]
 
-    def describe(self, id_: int, describer: Describer) -> None:
-        """Make up for a spared keyframe, from its stored picture."""
-        picture = Payload(self._own("jpeg", id_) or b"", NO_TOKENS).picture()
-        descriptor = describer.describe(picture).descriptor.astype("<f2").tobytes()
-        with self._sql:
-            self._sql.execute("UPDATE looks SET descriptor = ? WHERE id = ?", (descriptor, id_))
+    def describe(self, ids: Sequence[int], describer: Describer, advance: Callable[[int], object]) -> None:
+        """Make up for spared keyframes from their stored pictures, on several cores or in a GPU's batches."""
+        threads, size = describing_threads(describer, self.setup.recognizer.threads), max(describer.batch_size, 4)
+        with ThreadPoolExecutor(threads) as pool:
+            for start in range(0, len(ids), threads * size):
+                chosen = ids[start : start + threads * size]
+                pictures = [Payload(self._own("jpeg", id_) or b"", NO_TOKENS).picture() for id_ in chosen]
+                batches = (pictures[at : at + size] for at in range(0, len(chosen), size))
+                described = chain.from_iterable(pool.map(describer.describe_many, batches))
+                rows = zip((seen.descriptor.astype("<f2").tobytes() for seen in described), chosen, strict=True)
+                with self._sql:
+                    self._sql.executemany("UPDATE looks SET descriptor = ? WHERE id = ?", rows)
+                advance(start + len(chosen))
 
     @cached_property
     def accepted(self) -> np.ndarray:
