@@ -21,7 +21,9 @@ def data_folder() -> Path:
 def hardware() -> str:
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     name = next(iter(re.findall(r"model name\s*: (.+)", info)), platform.machine())
-    features = [feature for feature in ("avx2", "avx512f", "avx512_vnni", "avx_vnni") if f" {feature} " in info]
+    # A virtual machine gives processors of several generations one name.
+    features = [f"family {number}" for number in re.findall(r"cpu family\s*: (\d+)", info)[:1]]
+    features += [feature for feature in ("avx2", "avx512f", "avx512_vnni", "avx_vnni") if f" {feature} " in info]
     return f"{name} ({', '.join(features) or platform.machine()}), {os.cpu_count()} cores"
 
 
