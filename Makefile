@@ -24,5 +24,5 @@ install: $(INSTALLED)
 
 $(INSTALLED): setup.py requirements.txt CMakeLists.txt $(wildcard cmake/* msg/* scripts/* srv/*)
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
-	$(BIN)/pip install --no-compile --editable '.[all,dev]' $(PINS)
+	$(BIN)/pip install --editable '.[all,dev]' $(PINS)
 	touch $@
