@@ -109,7 +109,8 @@ def start_and_end(keyframes: list[Keyframe], map_file: Path) -> list[float]:
         rig.start("recognizer", {"map_file": map_file})
         rig.start("verifier", {})
         while not driver.answers:
-            driver.send(0, next(ticks) * 10**9 // 30)
+            tick = next(ticks)  # The robot moves: a parked one's only keyframe may come before the verifier is up.
+            driver.send(tick // 10 % len(keyframes), tick * 10**9 // 30)
             rig.idle(1 / 30)
         times = [time.monotonic() - start_s]
         at_rate(rig, 200, len(keyframes), lambda index: driver.send(index, (1000 + index) * 10**9))
