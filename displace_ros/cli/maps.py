@@ -1,5 +1,6 @@
 """`displace map`."""
 
+from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -20,9 +21,9 @@ def show(path: File) -> None:
     from displace_ros.maps.map_file import MapFile
 
     with closing(MapFile(path)) as file:
-        sessions, loops = file.sessions(), {loop.query for loop in file.loops()}
-        ids_of: dict[int, list[int]] = {number: [] for number in sessions}
-        posed, places = dict.fromkeys(sessions, 0), set()
+        ids_of: dict[int, list[int]] = defaultdict(list)
+        posed: Counter[int] = Counter()
+        places, loops = set(), {loop.query for loop in file.loops()}
         for view, _ in file.keyframes():
             ids_of[view.session].append(view.id)
             posed[view.session] += view.map_T_camera is not None
@@ -33,7 +34,7 @@ def show(path: File) -> None:
             f"{len(places)} places, {len(loops)} loops"
         )
         table = Table("session", "name", "source", "frames", "keyframes", "with pose", "loops", "origin", box=None)
-        for number, session in sessions.items():
+        for number, session in file.sessions().items():
             ids, origin = ids_of[number], f"session {session.map_frame}" if posed[number] else ""
             cells = f"{ids[0]}-{ids[-1]}" if ids else "", len(ids), posed[number], len(loops.intersection(ids)), origin
             table.add_row(str(number), session.name, session.source, *map(str, cells))
