@@ -4,8 +4,11 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from displace_ros.cpu import use_one_thread
 
@@ -25,6 +28,12 @@ def hardware() -> str:
     features = [f"family {number}" for number in re.findall(r"cpu family\s*: (\d+)", info)[:1]]
     features += [feature for feature in ("avx2", "avx512f", "avx512_vnni", "avx_vnni") if f" {feature} " in info]
     return f"{name} ({', '.join(features) or platform.machine()}), {os.cpu_count()} cores"
+
+
+def afresh(job: Callable[..., Any], *arguments: object) -> Any:
+    """Run a job in a new process, so that its memory and caches are its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
 
 
 def row(cells: Iterable[object]) -> None:

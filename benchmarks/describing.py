@@ -6,11 +6,9 @@ With a CUDA GPU it measures that too.
 import re
 import timeit
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
-from common import hardware, heading, row
+from common import afresh, hardware, heading, row
 
 # isort: split
 import numpy as np
@@ -56,10 +54,8 @@ def _cost(preset: str) -> tuple[float, int]:
 
 def cpu_cost(preset: str) -> tuple[float, int]:
     """Return the ms a picture on one core, and the peak MB of a fresh process that only describes."""
-    for job in (_export, _cost):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            cost = pool.submit(job, preset).result()
-    return cost
+    afresh(_export, preset)
+    return afresh(_cost, preset)
 
 
 def on_cpu() -> None:

@@ -10,13 +10,11 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import hardware, heading, row
+from common import afresh, hardware, heading, row
 
 # isort: split
 import cv2
@@ -118,8 +116,8 @@ def main(count: int) -> None:
     for name, write in FORMS.items():
         results = []
         for length in (count, 10 * count):
-            with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                results.append(pool.submit(read, write(Path(folder), picture, length)).result())
+            with TemporaryDirectory() as folder:
+                results.append(afresh(read, write(Path(folder), picture, length)))
         row([name, *(round(rate) for rate, _ in results), *(peak_mb for _, peak_mb in results)])
 
 

@@ -7,7 +7,7 @@ every one of its 64 NetVLAD clusters from one of three real pictures: of streets
 side of that very path. Distractors share a hundred pictures. FOLDER keeps the map of each size for the next run.
 """
 
-from common import data_folder, hardware, heading, row  # isort: skip
+from common import afresh, data_folder, hardware, heading, row  # isort: skip
 
 import json
 import os
@@ -17,10 +17,7 @@ import sqlite3
 import sys
 import time
 import zlib
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -130,11 +127,6 @@ def search(folder: Path, size: int, from_disk: bool) -> tuple[float, float, floa
 
 def notes(path: Path) -> Any:
     return json.loads(path.with_suffix(".json").read_text())
-
-
-def afresh(job: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(job, *arguments).result()
 
 
 def drive(path: Path) -> tuple[float, str]:
